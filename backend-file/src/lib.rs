@@ -1,0 +1,1 @@
+//! The file backend of polylock: locks among the processes of one host.

@@ -1,0 +1,1 @@
+//! The Redis backend of polylock: one node, Sentinel, Cluster and Redlock.

@@ -1,0 +1,3 @@
+//! The `polylock` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Client processes under faults, and the checker of what they did.

@@ -1,0 +1,11 @@
+//! The conformance suite, fault harness and benchmark of polylock.
+
+pub mod history;
+pub mod proxy;
+pub mod servers;
+mod subject;
+pub mod suite;
+#[cfg(feature = "tool")]
+pub mod targets;
+
+pub use self::subject::{Fault, Link, LinkFault, Linked, Subject};

@@ -1,0 +1,3 @@
+//! The `polylock-conformance` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The scenarios, and what runs them.

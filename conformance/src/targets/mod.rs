@@ -1,0 +1,1 @@
+//! The topologies that the tool starts itself.

@@ -1,0 +1,1 @@
+//! One distributed lock on Redis, etcd, ZooKeeper or files, chosen by config.
