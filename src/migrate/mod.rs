@@ -1,0 +1,1 @@
+//! Moving a live fleet from one backend to another.
