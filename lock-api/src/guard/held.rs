@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Guard, Guards, Lost};
-use crate::Result;
+use crate::{Error, Result};
 
 /// What [`Guard`] and [`Guards`] have in common. Each has these methods without the trait too.
 pub trait Held: Send + Sync + Sized + 'static {
@@ -58,5 +58,19 @@ impl Held for Guards {
 
     fn map_each(self, change: impl FnMut(Guard) -> Guard) -> Self {
         self.0.into_iter().map(change).collect()
+    }
+}
+
+/// Releases after work that gave `output`, or was cut short, with the result that
+/// [`Acquire::run`](crate::Acquire::run) describes.
+#[doc(hidden)]
+pub async fn finish<T>(held: impl Held, output: Option<T>) -> Result<T> {
+    match (output.filter(|_| held.is_held()), held.release().await) {
+        (Some(output), Ok(())) => Ok(output),
+        (Some(output), Err(error)) => {
+            tracing::warn!(%error, "the work finished, but the release was not confirmed");
+            Ok(output)
+        }
+        (None, released) => Err(released.err().unwrap_or_else(Error::lost)),
     }
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::runtime::Handle;
 
-pub use self::held::Held;
+pub use self::held::{Held, finish};
 pub use self::set::{Guards, Tokens};
 pub(crate) use self::shared::Shared;
 use crate::telemetry::HoldMeter;

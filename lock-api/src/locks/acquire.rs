@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use tracing::Instrument;
 
 use super::{Locks, Target};
-use crate::guard::Held;
+use crate::guard::{Held, finish};
 use crate::telemetry::WaitMeter;
 use crate::{Error, ErrorKind, Result, Wait};
 
@@ -105,16 +105,9 @@ impl<T: Target> Acquire<T> {
         let output = tokio::select! {
             biased;
             () = lost => None,
-            output = work(T::proof(&guard)) => guard.is_held().then_some(output),
+            output = work(T::proof(&guard)) => Some(output),
         };
-        match (output, guard.release().await) {
-            (Some(output), Ok(())) => Ok(output),
-            (Some(output), Err(error)) => {
-                tracing::warn!(%error, "the work finished, but the release was not confirmed");
-                Ok(output)
-            }
-            (None, released) => Err(released.err().unwrap_or_else(Error::lost)),
-        }
+        finish(guard, output).await
     }
 
     async fn wait(self) -> Result<T::Guard> {
