@@ -36,7 +36,7 @@ impl Config {
     ///
     /// ```
     /// let locks = polylock::Config::from_toml("url = 'memory://'")?.connect_blocking()?;
-    /// # locks.close()
+    /// # Ok::<(), polylock::Error>(())
     /// ```
     pub fn connect_blocking(&self) -> Result<Locks> {
         Locks::connect_with(self.connect())
@@ -63,7 +63,7 @@ impl Locks {
     /// use polylock::{Locks, MemoryLock, blocking};
     ///
     /// let locks = blocking::Locks::connect_with(async { Ok(Locks::new(MemoryLock::new())) })?;
-    /// # locks.close()
+    /// # Ok::<(), polylock::Error>(())
     /// ```
     pub fn connect_with(connect: impl Future<Output = Result<crate::Locks>>) -> Result<Self> {
         let runtime = Runtime::new()?;
@@ -161,7 +161,7 @@ impl Semaphore {
 /// let jobs = locks.election("jobs");
 /// let term = jobs.campaign("node-a").wait()?;
 /// assert_eq!(jobs.observe().next().unwrap()?, jobs.leader()?);
-/// # term.release()
+/// # Ok::<(), polylock::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Election {

@@ -13,6 +13,8 @@ mod lanes;
 mod ledger;
 mod retry;
 mod seat;
+#[cfg(test)]
+mod simulation;
 
 use std::fmt;
 use std::sync::Arc;
