@@ -24,7 +24,7 @@ const SCHEDULES: u64 = 2000;
 const LEASE: Duration = Duration::from_secs(2);
 const CLIENTS: usize = 3;
 const TASKS_PER_CLIENT: usize = 3;
-const STEPS: usize = 5;
+const STEPS: usize = 4;
 
 #[test]
 fn no_schedule_has_two_holders_or_leaves_a_ticket() {
@@ -32,8 +32,9 @@ fn no_schedule_has_two_holders_or_leaves_a_ticket() {
     let (mut grants, mut losses) = (0, 0);
     for seed in only.as_ref().map_or(0..SCHEDULES, |&seed| seed..seed + 1) {
         let runtime = Builder::new_current_thread().enable_time().start_paused(true).build();
-        let run = timeout_of(schedule(seed));
-        let referee = runtime.unwrap().block_on(run).unwrap_or_else(|| panic!("seed {seed} hangs"));
+        let run = async { timeout(LEASE * 200, schedule(seed)).await };
+        let referee =
+            runtime.unwrap().block_on(run).unwrap_or_else(|_| panic!("seed {seed} hangs"));
         let (granted, lost) = referee.counts();
         (grants, losses) = (grants + granted, losses + lost);
     }
@@ -42,10 +43,6 @@ fn no_schedule_has_two_holders_or_leaves_a_ticket() {
         only.is_ok() || (grants > SCHEDULES * 10 && losses > SCHEDULES / 10),
         "{grants} {losses}"
     );
-}
-
-async fn timeout_of<T>(run: impl Future<Output = T>) -> Option<T> {
-    timeout(LEASE * 200, run).await.ok()
 }
 
 async fn schedule(seed: u64) -> Arc<Referee> {
@@ -96,8 +93,10 @@ async fn caller(locks: Locks, referee: Arc<Referee>, mut rng: Rng) {
             }
         };
         let hold = referee.granted(&guard, mode);
-        for _ in 0..2 {
-            sleep(pause(&mut rng) / 2).await;
+        let (looks, between) =
+            if rng.u8(..20) == 0 { (12, LEASE / 4) } else { (1, pause(&mut rng)) };
+        for _ in 0..looks {
+            sleep(between).await;
             referee.observed(hold, &guard);
         }
         referee.released(hold);

@@ -21,11 +21,13 @@ struct Weather {
     rng: Rng,
     healed: bool,
     dark_until: Instant,
+    jammed_until: Instant,
 }
 
 impl Network {
     pub fn new(rng: Rng) -> Self {
-        Self(Arc::new(Mutex::new(Weather { rng, healed: false, dark_until: Instant::now() })))
+        let (dark_until, jammed_until) = (Instant::now(), Instant::now());
+        Self(Arc::new(Mutex::new(Weather { rng, healed: false, dark_until, jammed_until })))
     }
 
     pub fn heal(&self) {
@@ -34,18 +36,28 @@ impl Network {
 
     /// How long one message takes. `None` if it is lost.
     fn transit(&self) -> Option<Duration> {
-        let Weather { rng, healed, dark_until } = &mut *self.0.lock();
+        let Weather { rng, healed, dark_until, .. } = &mut *self.0.lock();
         match rng.u8(..100) {
             _ if *healed => Some(Duration::ZERO),
             _ if Instant::now() < *dark_until => None,
             0 => {
+                // The last message before the dark is slow, which tempts a client to count from it.
                 *dark_until = Instant::now() + LEASE.mul_f64(rng.f64() * 2.0);
-                None
+                Some(PATIENCE.mul_f64(rng.f64()))
             }
             1..5 => None,
             5..20 => Some(pause(rng)),
             _ => Some(Duration::from_millis(rng.u64(..2))),
         }
+    }
+
+    /// Whether batches fail although heartbeats get through.
+    fn is_jammed(&self) -> bool {
+        let Weather { rng, healed, jammed_until, .. } = &mut *self.0.lock();
+        if Instant::now() >= *jammed_until && rng.u8(..) == 0 {
+            *jammed_until = Instant::now() + LEASE * 3;
+        }
+        !*healed && Instant::now() < *jammed_until
     }
 
     fn chance(&self, one_in: u8) -> bool {
@@ -147,6 +159,10 @@ impl Session for Unreliable<Arc<dyn Session>> {
             let (far, batch, network) = (self.far.clone(), batch.clone(), self.network.clone());
             async move { network.call(async move || far.apply(&batch, resent).await).await }
         };
+        if self.network.is_jammed() {
+            sleep(PATIENCE).await;
+            return Err(Error::new(ErrorKind::Unavailable, "no reply"));
+        }
         if self.network.chance(10) {
             tokio::spawn(send());
         }
