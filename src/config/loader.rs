@@ -30,6 +30,7 @@ const FILE_VARIABLE: &str = "POLYLOCK_CONFIG";
 pub struct Loader {
     variables: HashMap<OsString, OsString>,
     file: Option<PathBuf>,
+    defaults: Vec<(String, String)>,
     flags: Vec<(String, String)>,
 }
 
@@ -39,12 +40,18 @@ impl Loader {
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Self {
         let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
-        Self { variables: variables.collect(), file: None, flags: Vec::new() }
+        Self { variables: variables.collect(), file: None, defaults: Vec::new(), flags: Vec::new() }
     }
 
     /// Reads this file, which must exist, in place of the default one.
     pub fn file(self, path: impl Into<PathBuf>) -> Self {
         Self { file: Some(path.into()), ..self }
+    }
+
+    /// Sets a key below every other source.
+    pub fn default(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.defaults.push((key.into(), value.into()));
+        self
     }
 
     /// Sets a key, such as `lease` or `redis.grace`, above every other source.
@@ -57,6 +64,9 @@ impl Loader {
     pub fn load(self) -> Result<Config> {
         let file = self.read_file()?;
         let mut figment = Figment::new();
+        for (key, value) in &self.defaults {
+            figment = figment.merge(Layer::one("the program's defaults".into(), key, value));
+        }
         if let Some((path, text)) = &file {
             let origin = Metadata::named(format!("{path:?}")).source(path.as_path());
             figment = figment.merge(Layer::toml(origin, text)?);
