@@ -1,3 +1,17 @@
 //! The `polylock-conformance` command.
 
-fn main() {}
+use clap::Parser;
+use polylock_conformance::history::worker;
+
+#[derive(Parser)]
+enum Command {
+    #[command(hide = true)]
+    Worker(worker::Args),
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    match Command::parse() {
+        Command::Worker(args) => worker::main(args).await,
+    }
+}
