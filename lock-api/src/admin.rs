@@ -10,13 +10,17 @@ pub trait Admin: Send + Sync {
     /// Looks the servers over for what is unsafe or slow.
     async fn inspect(&self) -> Result<Inspection>;
 
-    /// The client of every live session. One with several sessions may appear more than once.
+    /// The client of every live session, from the moment that it opened, with or without tickets.
+    /// One with several sessions may appear more than once. A store that may just have forgotten
+    /// some, as Redis has during its grace, is `Unavailable`.
     async fn clients(&self) -> Result<Vec<Client>>;
 
     /// Where the namespace's tokens stand.
     async fn frontier(&self) -> Result<Frontier>;
 
-    /// The namespace's one record, as last stored. It is text that the store does not interpret.
+    /// The namespace's one record, as last stored: never from a server that lags. It is text that
+    /// the store does not interpret, and it outlives every session. Each client reads it when it
+    /// connects, so this should take one round trip.
     async fn record(&self) -> Result<Option<String>>;
 
     /// Stores `new` as the record if it is still `old`, and says whether it was.

@@ -47,5 +47,5 @@ pub use self::memory::{MemoryClient, MemoryLock, MemoryStore};
 pub use self::name::Name;
 pub use self::request::{Mode, Request, Wait};
 pub use self::settings::{Secret, Settings, Tls, TlsFiles};
-pub use self::status::{Client, Entry, Status};
+pub use self::status::{Client, Entry, Role, Status};
 pub use self::token::FencingToken;

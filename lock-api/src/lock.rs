@@ -59,6 +59,13 @@ pub trait DistributedLock: Debug + Send + Sync + 'static {
     fn admin(&self) -> Option<&dyn Admin> {
         None
     }
+
+    /// How many sessions this client has opened. Each is counted once [`Admin::clients`] lists it,
+    /// and before it grants anything. While the count stands still, the client has not come back
+    /// from an absence in which a migration could have passed it by. Does no I/O.
+    fn sessions_opened(&self) -> u64 {
+        0
+    }
 }
 
 /// What a backend can do. The conformance suite runs the scenarios that these allow.

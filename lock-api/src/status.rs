@@ -75,15 +75,31 @@ pub struct Client {
     pub host: String,
     /// Its process id there.
     pub pid: u32,
-    /// Set while it takes each lock on two backends: the one that it moves to.
+    /// Its part in a migration, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub migrating_to: Option<String>,
+    pub role: Option<Role>,
+}
+
+/// What a [`Client`] is to a migration. A cut-over waits until no client is without a role.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// It takes each lock here, and then on the new backend.
+    Leaving {
+        /// The new backend and namespace, as this client spells them.
+        to: String,
+    },
+    /// It takes each lock on the old backend, and then here.
+    Arriving,
+    /// It takes no locks: it reports on a migration, or moves it on.
+    Operator,
 }
 
 impl Client {
     /// This process.
     pub fn current() -> Self {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        Self { host, pid: std::process::id(), migrating_to: None }
+        Self { host, pid: std::process::id(), role: None }
     }
 }

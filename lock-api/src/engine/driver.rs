@@ -1,6 +1,7 @@
 //! The task behind a lane: it opens sessions, keeps them alive, sends batches, and closes them.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::sync::oneshot;
@@ -23,6 +24,7 @@ pub(super) struct Driver<S> {
     pub shard: usize,
     pub lane: Arc<Lane>,
     pub long_hold: Duration,
+    pub opened: Arc<AtomicU64>,
     /// Hears whether the first session opened, for `connect`.
     pub first: Option<oneshot::Sender<Result<()>>>,
 }
@@ -65,6 +67,7 @@ impl<S: Store> Driver<S> {
             };
             let error = match opened {
                 Ok(session) => {
+                    self.opened.fetch_add(1, Ordering::SeqCst);
                     lane.step(|state| {
                         state.session = Some((id, session.clone()));
                         state.ledger.opened(id, session.lease(), since);

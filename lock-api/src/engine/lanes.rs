@@ -1,5 +1,6 @@
 //! A client's lanes: finding the one for a name, starting it on first use, and closing them all.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -17,6 +18,8 @@ use crate::{Error, ErrorKind, Request, Result};
 pub(super) struct Lanes<S> {
     pub store: Arc<S>,
     pub life: Arc<Life>,
+    /// How many sessions the lanes have opened between them.
+    pub opened: Arc<AtomicU64>,
     layout: Layout,
     long_hold: Duration,
     /// `layout.sessions` slots for each shard.
@@ -43,7 +46,7 @@ impl<S: Store> Lanes<S> {
         let layout = store.layout();
         let slots = (0..layout.shards * layout.sessions).map(|_| OnceLock::new()).collect();
         let life = Arc::new(Life { background, started: Mutex::default() });
-        Self { store: Arc::new(store), life, layout, long_hold, slots }
+        Self { store: Arc::new(store), life, opened: Arc::default(), layout, long_hold, slots }
     }
 
     /// Starts the first lane, and waits for its session.
@@ -87,7 +90,8 @@ impl<S: Store> Lanes<S> {
             lane.step(|state| state.ledger.close());
             return lane;
         }
-        let driver = Driver { store, shard, lane: lane.clone(), long_hold: self.long_hold, first };
+        let (long_hold, opened) = (self.long_hold, self.opened.clone());
+        let driver = Driver { store, shard, lane: lane.clone(), long_hold, opened, first };
         let task = self.life.background.handle().spawn(async move {
             // The runtime must outlive the client for as long as it takes to close the session.
             let _running = background;

@@ -18,6 +18,7 @@ mod simulation;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -171,6 +172,10 @@ impl<S: Store> DistributedLock for Engine<S> {
 
     fn admin(&self) -> Option<&dyn Admin> {
         self.store().admin().and(Some(self))
+    }
+
+    fn sessions_opened(&self) -> u64 {
+        self.lanes.opened.load(Ordering::SeqCst)
     }
 }
 

@@ -1,7 +1,7 @@
 use std::future::pending;
 use std::time::Duration;
 
-use polylock_api::{ErrorKind, Locks, MemoryLock, MemoryStore};
+use polylock_api::{DistributedLock, ErrorKind, Locks, MemoryLock, MemoryStore};
 use tokio::time::{Instant, advance, sleep};
 
 const LEASE: Duration = Duration::from_secs(10);
@@ -58,4 +58,17 @@ async fn max_hold_on_an_owners_outer_guard_ends_its_inner_ones() {
     let inner = me.lock("a").await.unwrap();
     let _next = locks.lock("a").timeout(LEASE * 2).await.unwrap();
     assert!(!inner.is_held());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_session_is_counted_before_its_first_grant() -> polylock_api::Result<()> {
+    let client = MemoryStore::new().client();
+    let locks = Locks::new(client.clone());
+    for sessions in 1..=3 {
+        locks.lock("a").await?.release().await?;
+        locks.lock("b").await?.release().await?;
+        assert_eq!(client.sessions_opened(), sessions);
+        client.expire();
+    }
+    Ok(())
 }
