@@ -9,3 +9,10 @@ pub mod suite;
 pub mod targets;
 
 pub use self::subject::{Fault, Link, LinkFault, Linked, Subject};
+
+/// Every scenario that the tool runs: those of [`suite::scenarios`], and those with client
+/// processes.
+#[cfg(feature = "tool")]
+pub fn scenarios() -> Vec<suite::Scenario> {
+    [&suite::scenarios(), history::SCENARIOS].concat()
+}

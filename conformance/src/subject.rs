@@ -20,6 +20,12 @@ pub trait Subject: Send + Sync + 'static {
         Duration::from_secs(2)
     }
 
+    /// The server's product and version, for reports. Without it, a client's
+    /// [`Admin`](polylock_api::admin::Admin) is asked.
+    fn version(&self) -> Option<String> {
+        None
+    }
+
     /// The faults that a [`Link`] of this subject can have.
     fn link_faults(&self) -> &[LinkFault] {
         &[]

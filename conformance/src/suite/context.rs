@@ -102,6 +102,11 @@ impl Context {
         Ok(locks)
     }
 
+    /// Connects and closes one client, so that those after it find the namespace ready.
+    pub(super) async fn warm_up(&self) -> Result<()> {
+        Ok(self.subject().connect(self.settings()).await?.close().await?)
+    }
+
     /// Several new clients.
     pub async fn clients<const N: usize>(&self) -> Result<[Locks; N]> {
         let clients = try_join_all([(); N].map(|()| self.client())).await?;

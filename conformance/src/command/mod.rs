@@ -1,0 +1,6 @@
+//! The binary's commands, and what they share.
+
+pub mod choice;
+pub mod list;
+pub mod output;
+pub mod run;

@@ -1,0 +1,225 @@
+//! Runs scenarios on targets, as many at a time as is safe.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result};
+use futures_util::future::join_all;
+use polylock_api::{Capabilities, Settings};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use super::attempt::{attempt, panicked};
+use super::context::new_namespace;
+use super::scenario::Offer;
+use super::{Context, Evidence, Outcome, Results, Scenario, Target, Tested, Verdict};
+use crate::Subject;
+
+/// Scenarios mostly wait for leases, so many of them share a core.
+const JOBS_PER_CORE: usize = 16;
+
+/// How long a target that has started may take to admit its first client.
+const FIRST_CLIENT: Duration = Duration::from_secs(60);
+
+/// How to run scenarios.
+///
+/// Targets run side by side, and so do the scenarios of one target, each in a namespace of its own.
+/// Those that break servers come last, one at a time.
+///
+/// ```
+/// use std::sync::Arc;
+/// use polylock_api::{DistributedLock, MemoryLock, Settings, async_trait};
+/// use polylock_conformance::Subject;
+/// use polylock_conformance::suite::{Runner, Scenario, Target};
+///
+/// struct Lone;
+///
+/// #[async_trait]
+/// impl Subject for Lone {
+///     async fn connect(&self, _: &Settings) -> anyhow::Result<Arc<dyn DistributedLock>> {
+///         Ok(Arc::new(MemoryLock::new()))
+///     }
+/// }
+///
+/// const ONE: Scenario = Scenario::new("one-lock", "A free name is granted.", |cx| {
+///     Box::pin(async move { Ok(cx.client().await?.lock("a").await?.release().await?) })
+/// });
+///
+/// # #[tokio::main] async fn main() {
+/// let target = Target::new("lone", || async { Ok(Lone) });
+/// let results = Runner::new(7).run(&[target], &[ONE], |_| ()).await;
+/// assert_eq!(results.tally().passed, 1);
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Runner {
+    seed: u64,
+    worker: Option<PathBuf>,
+    jobs: usize,
+}
+
+/// What the targets of one run share.
+struct Shared<'a> {
+    runner: &'a Runner,
+    jobs: Semaphore,
+    cores: Semaphore,
+    progress: &'a (dyn Fn(&Verdict) + Sync),
+}
+
+/// A target that has started and has admitted a client.
+struct Started {
+    subject: Arc<dyn Subject>,
+    capabilities: Capabilities,
+    server: Option<String>,
+    processes: bool,
+}
+
+impl Runner {
+    /// A runner whose scenarios draw their random choices from `seed`.
+    pub fn new(seed: u64) -> Self {
+        Self { seed, worker: None, jobs: JOBS_PER_CORE * cores() }
+    }
+
+    /// Gives the path of the `polylock-conformance` binary, without which no scenario has client
+    /// processes.
+    #[must_use]
+    pub fn worker(self, binary: impl Into<PathBuf>) -> Self {
+        Self { worker: Some(binary.into()), ..self }
+    }
+
+    /// Runs at most `jobs` scenarios at a time over all targets, in place of 16 per core.
+    #[must_use]
+    pub fn jobs(self, jobs: NonZeroUsize) -> Self {
+        Self { jobs: jobs.get().min(Semaphore::MAX_PERMITS), ..self }
+    }
+
+    /// The seed of its scenarios.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// Runs every scenario on every target, and tells `progress` of each verdict as it comes. On a
+    /// target that does not start, every scenario fails.
+    pub async fn run(
+        &self,
+        targets: &[Target],
+        scenarios: &[Scenario],
+        progress: impl Fn(&Verdict) + Sync,
+    ) -> Results {
+        let plan: Vec<_> = targets.iter().map(|it| (it.clone(), scenarios.to_vec())).collect();
+        self.run_plan(&plan, progress).await
+    }
+
+    /// Like [`run`](Self::run), with other scenarios for each target.
+    pub async fn run_plan(
+        &self,
+        plan: &[(Target, Vec<Scenario>)],
+        progress: impl Fn(&Verdict) + Sync,
+    ) -> Results {
+        let start = Instant::now();
+        let (jobs, cores) = (Semaphore::new(self.jobs), Semaphore::new(cores().div_ceil(2)));
+        let shared = Shared { runner: self, jobs, cores, progress: &progress };
+        // All start before any runs: a server that is starting takes the cores from heartbeats.
+        let started = join_all(plan.iter().map(|(target, _)| self.start(target))).await;
+        let runs = plan.iter().zip(started).map(|((it, all), started)| shared.run(it, started, all));
+        let (targets, verdicts): (_, Vec<_>) = join_all(runs).await.into_iter().unzip();
+        Results { seed: self.seed, time: start.elapsed(), targets, results: verdicts.concat() }
+    }
+
+    /// Runs one scenario on a subject that is running already.
+    pub async fn run_one(&self, name: &str, subject: Arc<dyn Subject>, it: Scenario) -> Verdict {
+        let target = Target::erased(name, move || std::future::ready(Ok(subject.clone())));
+        self.run(&[target], &[it], |_| ()).await.results.swap_remove(0)
+    }
+
+    async fn start(&self, target: &Target) -> Result<Started> {
+        let (starting, worker) = (target.start(), self.worker.is_some());
+        let started = tokio::spawn(async move {
+            let subject = starting.await?;
+            let lease = subject.lease();
+            let settings = Settings { namespace: new_namespace(), lease, ..Settings::default() };
+            let connected = timeout(FIRST_CLIENT, subject.connect(&settings)).await;
+            let client = connected.context("connecting does not end")?.context("cannot connect")?;
+            let server = match (subject.version(), client.admin()) {
+                (None, Some(admin)) => admin.inspect().await.ok().map(|found| found.server),
+                (version, _) => version,
+            };
+            let _ = timeout(lease, client.close()).await;
+            let processes = worker && subject.config(&settings).is_some();
+            Ok(Started { subject, capabilities: client.capabilities(), server, processes })
+        });
+        started.await.unwrap_or_else(|error| Err(panicked(error)))
+    }
+}
+
+impl Shared<'_> {
+    async fn run(
+        &self,
+        target: &Target,
+        started: Result<Started>,
+        scenarios: &[Scenario],
+    ) -> (Tested, Vec<Verdict>) {
+        // A share each, so that one target's scenarios cannot keep all others waiting, and one heavy
+        // scenario each, so that those that wait for a core do not take every job.
+        let share = Semaphore::new(self.runner.jobs.div_ceil(2));
+        let heavy = Semaphore::new(1);
+        let one = async |(index, scenario): (usize, &Scenario)| {
+            let _heavy = if scenario.heavy { heavy.acquire().await.ok() } else { None };
+            let _share = share.acquire().await;
+            (index, self.judge(target, &started, *scenario).await)
+        };
+        let (alone, together): (Vec<_>, Vec<_>) =
+            scenarios.iter().enumerate().partition(|(_, scenario)| scenario.breaks_servers());
+        let mut verdicts = join_all(together.into_iter().map(&one)).await;
+        for scenario in alone {
+            verdicts.push(one(scenario).await);
+        }
+        verdicts.sort_by_key(|(index, _)| *index);
+
+        let tested = Tested {
+            name: target.name().to_owned(),
+            server: started.as_ref().ok().and_then(|it| it.server.clone()),
+            lease: started.as_ref().map_or(Duration::ZERO, |it| it.subject.lease()),
+        };
+        // Stopping servers blocks.
+        let _ = tokio::task::spawn_blocking(move || drop(started)).await;
+        (tested, verdicts.into_iter().map(|(_, verdict)| verdict).collect())
+    }
+
+    async fn judge(&self, target: &Target, on: &Result<Started>, scenario: Scenario) -> Verdict {
+        let not_run = |outcome| (outcome, Duration::ZERO, Evidence::default());
+        let (outcome, time, evidence) = match on {
+            Err(error) => not_run(Outcome::Fail(format!("the target did not start: {error:#}"))),
+            Ok(started) => match scenario.unsupported(&started.offer()) {
+                Some(reason) => not_run(Outcome::Unsupported(reason)),
+                None => self.attempt(started, scenario).await,
+            },
+        };
+        let (target, shows) = (target.name().to_owned(), scenario.shows());
+        let verdict = Verdict { target, scenario: scenario.name(), shows, outcome, time, evidence };
+        (self.progress)(&verdict);
+        verdict
+    }
+
+    async fn attempt(&self, on: &Started, scenario: Scenario) -> (Outcome, Duration, Evidence) {
+        let _job = self.jobs.acquire().await;
+        let Runner { seed, worker, .. } = self.runner;
+        let cx = Context::on(scenario.kind, on.subject.clone(), *seed, worker.clone());
+        let (result, time, evidence) = attempt(scenario, cx, &self.cores).await;
+        let outcome = result.map_or_else(|e| Outcome::Fail(format!("{e:#}")), |()| Outcome::Pass);
+        (outcome, time, evidence)
+    }
+}
+
+impl Started {
+    fn offer(&self) -> Offer<'_> {
+        let Self { subject, capabilities, processes, .. } = self;
+        Offer { subject: &**subject, capabilities: *capabilities, processes: *processes }
+    }
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
+}
