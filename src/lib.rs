@@ -27,6 +27,8 @@ mod connect;
 pub mod migrate;
 
 pub use polylock_api::*;
+#[cfg(feature = "etcd")]
+pub use polylock_etcd::{EtcdLock, EtcdOptions};
 
 pub use self::config::{Config, Url, parse_duration};
 pub use self::connect::connect;
