@@ -13,7 +13,8 @@ use super::topology::{list, sole_leader};
 use super::{Server, Setup, Topology};
 
 const VARIABLE: &str = "POLYLOCK_TEST_ETCD";
-const INSTALL: &str = "install etcd (Debian: etcd-server and etcd-client), or set POLYLOCK_TEST_ETCD";
+const INSTALL: &str =
+    "install etcd (Debian: etcd-server and etcd-client), or set POLYLOCK_TEST_ETCD";
 
 /// etcd, with one member or several.
 #[derive(Debug)]
@@ -33,7 +34,8 @@ impl Etcd {
             let program = Program { path: locate(VARIABLE, "etcd"), args, install: INSTALL };
             Server::spawn(program, &[], ports, setup)
         };
-        let etcd = Self { members: ports.into_iter().enumerate().map(spawn).collect::<Result<_>>()? };
+        let etcd =
+            Self { members: ports.into_iter().enumerate().map(spawn).collect::<Result<_>>()? };
         etcd.settle()?;
         Ok(etcd)
     }

@@ -24,6 +24,7 @@
 
 mod authority;
 mod etcd;
+mod folder;
 mod partition;
 mod port;
 mod process;
@@ -35,6 +36,7 @@ mod zookeeper;
 
 pub use self::authority::{Authority, Identity};
 pub use self::etcd::Etcd;
+pub use self::folder::Folder;
 pub use self::port::Port;
 pub use self::redis::{Cluster, Independent, Redis, Reply, Sentinel};
 pub use self::server::Server;

@@ -77,7 +77,11 @@ fn connections_to(port: u16) -> Vec<(u16, u64)> {
         // A socket that has been closed has no inode, and its port may come up again.
         Some((port_of(local)?, fields.nth(6)?.parse().ok().filter(|&inode| inode != 0)?))
     };
-    std::fs::read_to_string("/proc/net/tcp").unwrap_or_default().lines().filter_map(connection).collect()
+    std::fs::read_to_string("/proc/net/tcp")
+        .unwrap_or_default()
+        .lines()
+        .filter_map(connection)
+        .collect()
 }
 
 /// The inodes of a process's sockets.

@@ -1,28 +1,19 @@
-//! A server's process and folder, which cannot outlive this process.
-//!
-//! Beside each server runs a janitor: a shell that reads process ids from a pipe. The pipe closes
-//! when the owner is dropped or this process ends, by whatever means. The janitor then kills the
-//! last process named and removes the folder.
+//! A server's process, in a [`Folder`] whose janitor ends it if this process cannot.
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{PipeWriter, Write};
+use std::io::Write;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::path::Path;
+use std::process::{Child, Command};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, bail};
-use rustix::process::{Pid, Signal, kill_process_group};
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
-const JANITOR: &str = r#"
-trap '' HUP INT QUIT TERM
-while read -r line; do server=$line; done
-[ -z "$server" ] || kill -s KILL -- "-$server"
-rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }
-"#;
+use super::Folder;
 
 /// The server names itself while it still holds the pipe open, so the janitor cannot miss it.
 const LAUNCHER: &str = r#"echo $$ >&0; exec "$@" </dev/null"#;
@@ -38,9 +29,7 @@ pub(super) struct Program {
 #[derive(Debug)]
 pub(super) struct Process {
     program: Program,
-    folder: PathBuf,
-    janitor: Child,
-    pipe: Option<PipeWriter>,
+    folder: Folder,
     run: Mutex<Option<Run>>,
     /// The present process id, or 0, for those who must follow it across restarts.
     pub id: Arc<AtomicU32>,
@@ -55,35 +44,23 @@ struct Run {
 impl Process {
     /// Makes the folder in which `program` will run.
     pub fn new(program: Program) -> Result<Self> {
-        let folder = tempfile::TempDir::with_prefix("polylock-server-")?;
-        let (reader, pipe) = std::io::pipe()?;
-        let janitor = Command::new("sh")
-            .args(["-c", JANITOR, "polylock-janitor"])
-            .arg(folder.path())
-            .stdin(reader)
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()
-            .context("cannot run sh")?;
-        let (folder, pipe) = (folder.keep(), Some(pipe));
-        Ok(Self { program, folder, janitor, pipe, run: Mutex::default(), id: Arc::default() })
+        Ok(Self { program, folder: Folder::new()?, run: Mutex::default(), id: Arc::default() })
     }
 
     pub fn folder(&self) -> &Path {
-        &self.folder
+        self.folder.path()
     }
 
     /// Starts the program unless it is running.
     pub fn spawn(&self) -> Result<()> {
         let mut run = self.run();
-        let (None, Some(pipe)) = (&*run, &self.pipe) else { return Ok(()) };
-        let log = File::options().create(true).append(true).open(self.folder.join("log"))?;
+        let (None, Some(pipe)) = (&*run, &self.folder.pipe) else { return Ok(()) };
+        let log = File::options().create(true).append(true).open(self.folder().join("log"))?;
         let child = Command::new("sh")
             .args(["-c", LAUNCHER, "sh"])
             .arg(&self.program.path)
             .args(&self.program.args)
-            .current_dir(&self.folder)
+            .current_dir(self.folder())
             .stdin(pipe.try_clone()?)
             .stdout(log.try_clone()?)
             .stderr(log)
@@ -107,7 +84,13 @@ impl Process {
         let mut run = self.run();
         let run = run.as_mut().context("the server is not running")?;
         let signal = if paused { Signal::STOP } else { Signal::CONT };
-        kill_process_group(Pid::from_child(&run.child), signal)?;
+        let pid = Pid::from_child(&run.child);
+        kill_process_group(pid, signal)?;
+        if paused {
+            let changes = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            let status = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(pid), changes))?;
+            ensure!(status.is_some_and(|it| it.stopped()), "the server had ended by itself");
+        }
         run.paused = paused;
         Ok(())
     }
@@ -131,7 +114,8 @@ impl Process {
     }
 
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&std::fs::read(self.folder.join("log")).unwrap_or_default()).into()
+        String::from_utf8_lossy(&std::fs::read(self.folder().join("log")).unwrap_or_default())
+            .into()
     }
 
     pub fn tail(&self) -> String {
@@ -144,7 +128,7 @@ impl Process {
     fn forget(&self, run: &mut Option<Run>) {
         *run = None;
         self.id.store(0, SeqCst);
-        if let Some(mut pipe) = self.pipe.as_ref() {
+        if let Some(mut pipe) = self.folder.pipe.as_ref() {
             let _ = pipe.write_all(b"\n");
         }
     }
@@ -157,8 +141,6 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
-        self.pipe = None;
-        let _ = self.janitor.wait();
     }
 }
 

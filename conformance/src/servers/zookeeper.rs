@@ -100,7 +100,8 @@ impl Topology for ZooKeeper {
     fn check(&self) -> Result<()> {
         self.members.iter().try_for_each(|member| mode(member).map(drop))?;
         if let followers @ 1.. = self.members.len().saturating_sub(1) {
-            let synced = self.members[self.leader_now()?].zookeeper_metric("zk_synced_followers")?;
+            let synced =
+                self.members[self.leader_now()?].zookeeper_metric("zk_synced_followers")?;
             ensure!(synced == followers.to_string(), "{synced} followers are in step");
         }
         Ok(())

@@ -56,6 +56,19 @@ impl Cluster {
         (member + PRIMARIES) % self.members.len()
     }
 
+    /// Whichever of `member` and its partner is the primary.
+    pub fn primary_among(&self, member: usize) -> Result<usize> {
+        let leads = |&member: &usize| node::is_primary(&self.members[member]).unwrap_or(false);
+        [member, self.partner_of(member)].into_iter().find(leads).context("a pair has no primary")
+    }
+
+    /// Whether a silent node is taken for dead after 1.5 s, as at the start, or after a minute.
+    pub fn set_alert(&self, alert: bool) -> Result<()> {
+        let command = ["CONFIG", "SET", "cluster-node-timeout", node::suspicion(alert)];
+        let mut up = self.members.iter().filter(|node| node.is_up());
+        up.try_for_each(|node| node.redis(&command).map(drop))
+    }
+
     /// The slot of a key.
     pub fn slot_of(&self, key: &str) -> Result<u16> {
         let node = self.members.iter().find(|node| node.is_up()).context("every node is down")?;
@@ -104,7 +117,12 @@ impl Cluster {
             node.redis(&["CLUSTER", "SET-CONFIG-EPOCH", &(index + 1).to_string()])?;
             if index < PRIMARIES {
                 let (first, next) = (index * SLOTS / PRIMARIES, (index + 1) * SLOTS / PRIMARIES);
-                node.redis(&["CLUSTER", "ADDSLOTSRANGE", &first.to_string(), &(next - 1).to_string()])?;
+                node.redis(&[
+                    "CLUSTER",
+                    "ADDSLOTSRANGE",
+                    &first.to_string(),
+                    &(next - 1).to_string(),
+                ])?;
             }
         }
         for (index, node) in self.members.iter().enumerate() {
@@ -184,7 +202,7 @@ fn start_node(setup: &Setup) -> Result<Server> {
     let ports = Ports::reserve(1, setup)?;
     let role = [
         "cluster-enabled yes".into(),
-        "cluster-node-timeout 1500".into(),
+        format!("cluster-node-timeout {}", node::suspicion(true)),
         // However stale a replica is, it may take over.
         "cluster-replica-validity-factor 0".into(),
         "cluster-allow-replica-migration no".into(),

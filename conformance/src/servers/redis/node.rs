@@ -9,6 +9,11 @@ use crate::servers::{Server, Setup, partition};
 const INSTALL: &str = "install Redis 7 or later (Debian: redis-server), or set \
                        POLYLOCK_TEST_REDIS_SERVER";
 
+/// After how many milliseconds of silence Sentinel or Cluster takes a node for dead.
+pub(super) fn suspicion(alert: bool) -> &'static str {
+    if alert { "1500" } else { "60000" }
+}
+
 /// Starts a node that holds data. `role` is what its topology adds to its configuration.
 pub(super) fn start(ports: Ports, role: &[String], setup: &Setup) -> Result<Server> {
     let mut lines = vec![
@@ -30,7 +35,12 @@ pub(super) fn start_replica(primary: &Server, setup: &Setup) -> Result<Server> {
 }
 
 /// Runs `redis-server`, and waits until it listens.
-pub(super) fn launch(ports: Ports, lines: &[String], flags: &[&str], setup: &Setup) -> Result<Server> {
+pub(super) fn launch(
+    ports: Ports,
+    lines: &[String],
+    flags: &[&str],
+    setup: &Setup,
+) -> Result<Server> {
     let mut network = vec![format!("bind 127.0.0.1\nport {}", ports.plain.number())];
     if let Some(tls) = &setup.tls {
         network.extend([

@@ -69,7 +69,8 @@ impl Server {
         let mut stream = BufReader::new(self.dial()?);
         let mut call = |words: &[&str]| {
             let bulk = |word: &&str| format!("${}\r\n{word}\r\n", word.len());
-            let request = format!("*{}\r\n{}", words.len(), String::from_iter(words.iter().map(bulk)));
+            let request =
+                format!("*{}\r\n{}", words.len(), String::from_iter(words.iter().map(bulk)));
             stream.get_mut().write_all(request.as_bytes())?;
             Reply::read(&mut stream)
         };

@@ -36,7 +36,7 @@ impl Sentinel {
         let (service, primary) = (Self::SERVICE, members[0].announced());
         let lines = [
             format!("sentinel monitor {service} {} {} 2", primary.ip(), primary.port()),
-            format!("sentinel down-after-milliseconds {service} 1500"),
+            format!("sentinel down-after-milliseconds {service} {}", node::suspicion(true)),
             format!("sentinel failover-timeout {service} 3000"),
             format!("sentinel parallel-syncs {service} {NODES}"),
         ];
@@ -44,7 +44,12 @@ impl Sentinel {
         // No node ever calls a sentinel, so sentinels need no proxies.
         let direct = Setup { partitionable: false, ..setup.clone() };
         for _ in 0..SENTINELS {
-            members.push(node::launch(Ports::reserve(0, &direct)?, &lines, &["--sentinel"], &direct)?);
+            members.push(node::launch(
+                Ports::reserve(0, &direct)?,
+                &lines,
+                &["--sentinel"],
+                &direct,
+            )?);
         }
         let sentinel = Self { members };
         sentinel.settle()?;
@@ -59,6 +64,14 @@ impl Sentinel {
     /// The sentinels.
     pub fn sentinels(&self) -> &[Server] {
         &self.members[NODES..]
+    }
+
+    /// Whether a silent node is taken for dead after 1.5 s, as at the start, or after a minute.
+    pub fn set_alert(&self, alert: bool) -> Result<()> {
+        let time = node::suspicion(alert);
+        let command = ["SENTINEL", "SET", Self::SERVICE, "down-after-milliseconds", time];
+        let mut up = self.sentinels().iter().filter(|sentinel| sentinel.is_up());
+        up.try_for_each(|sentinel| sentinel.redis(&command).map(drop))
     }
 
     fn named_by(&self, sentinel: &Server) -> Result<usize> {
@@ -99,7 +112,8 @@ impl Topology for Sentinel {
 
     fn leader_now(&self) -> Result<usize> {
         let votes: Vec<_> = self.sentinels().iter().flat_map(|it| self.named_by(it)).collect();
-        let has_majority = |node: &usize| votes.iter().filter(|&it| it == node).count() > SENTINELS / 2;
+        let has_majority =
+            |node: &usize| votes.iter().filter(|&it| it == node).count() > SENTINELS / 2;
         let leader = (0..NODES).find(has_majority).context("no majority names one primary")?;
         ensure!(node::is_primary(&self.members[leader])?, "the sentinels name a replica");
         Ok(leader)
