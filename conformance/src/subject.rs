@@ -82,6 +82,11 @@ pub trait Link: std::fmt::Debug + Send + Sync {
 
     /// Ends the fault, and says whether it touched any traffic.
     fn heal(&self) -> bool;
+
+    /// How many bytes it has carried so far, both ways, if it counts them.
+    fn bytes(&self) -> u64 {
+        0
+    }
 }
 
 /// What can go wrong with a [`Link`].

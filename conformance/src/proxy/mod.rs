@@ -143,6 +143,11 @@ impl Link for Proxy {
         self.rules.send_modify(|rules| rules.set(None));
         self.counters.touched.swap(false, SeqCst)
     }
+
+    fn bytes(&self) -> u64 {
+        let Traffic { request_bytes, reply_bytes, .. } = self.traffic();
+        request_bytes + reply_bytes
+    }
 }
 
 impl Drop for Proxy {
@@ -194,5 +199,9 @@ impl Link for Proxies {
 
     fn heal(&self) -> bool {
         self.0.iter().fold(false, |touched, proxy| proxy.heal() | touched)
+    }
+
+    fn bytes(&self) -> u64 {
+        self.0.iter().map(Proxy::bytes).sum()
     }
 }

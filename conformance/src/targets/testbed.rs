@@ -157,6 +157,10 @@ impl Subject for Testbed {
         Duration::from_secs(if self.fleet().is_ok() { 2 } else { 1 })
     }
 
+    fn version(&self) -> Option<String> {
+        Some(self.version.clone())
+    }
+
     fn link_faults(&self) -> &[LinkFault] {
         match &*self.ground {
             Ground::Memory(_) => memory::LINK_FAULTS,
