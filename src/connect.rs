@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use polylock_api::{DistributedLock, Error, ErrorKind, Locks, MemoryStore, Result, Settings};
+use polylock_api::{DistributedLock, Error, ErrorKind, Locks, MemoryStore, Result, Role, Settings};
+use tokio::try_join;
 
 use crate::config::{Backend, Config};
+use crate::migrate::{self, Migrating, Migration, Side};
 
 /// Connects to the backend that `url` names, with the default settings. It reads no file and no
 /// variable: [`Config::load`] does.
@@ -22,7 +24,8 @@ pub async fn connect(url: impl AsRef<str>) -> Result<Locks> {
 impl Config {
     /// Connects and opens a session. A backend out of reach is `Unavailable` within seconds.
     ///
-    /// The first use of a namespace on Redis waits out `redis.grace`, and logs why.
+    /// The first use of a namespace on Redis waits out `redis.grace`, and logs why. A config that
+    /// does not suit the step that a [migration](migrate) is at is `InvalidConfig`.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> polylock::Result<()> {
@@ -30,7 +33,32 @@ impl Config {
     /// # locks.close().await }
     /// ```
     pub async fn connect(&self) -> Result<Locks> {
-        self.backend(self.settings()).await.map(Locks::from)
+        let Some(old) = &self.migrate_from else {
+            let backend = self.backend(self.settings()).await?;
+            return migrate::standalone(backend).await.map(Locks::from);
+        };
+        let leaving = Role::Leaving { to: self.id() };
+        let (old, new) = try_join!(old.side(leaving), self.side(Role::Arriving))?;
+        Migrating::connect(old, new).await.map(Locks::new)
+    }
+
+    /// Connects as the operator of a migration, who takes no locks and holds up no step of it.
+    /// [`migrate`] has an example.
+    pub async fn migration(&self) -> Result<Migration> {
+        let new = self.side(Role::Operator { to: None });
+        let Some(old) = &self.migrate_from else { return new.await.map(Migration::of) };
+        let (old, new) = try_join!(old.side(Role::Operator { to: Some(self.id()) }), new)?;
+        Ok(Migration::new(old, new))
+    }
+
+    async fn side(&self, role: Role) -> Result<Side> {
+        let mut settings = self.settings();
+        settings.client.role = Some(role);
+        Ok(Side { lock: self.backend(settings).await?, id: self.id() })
+    }
+
+    fn id(&self) -> String {
+        format!("{} (namespace {})", self.url, &*self.namespace)
     }
 
     async fn backend(&self, settings: Settings) -> Result<Arc<dyn DistributedLock>> {

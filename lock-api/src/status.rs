@@ -93,7 +93,10 @@ pub enum Role {
     /// It takes each lock on the old backend, and then here.
     Arriving,
     /// It takes no locks: it reports on a migration, or moves it on.
-    Operator,
+    Operator {
+        /// Set on the old backend: the new one.
+        to: Option<String>,
+    },
 }
 
 impl Client {
