@@ -26,6 +26,12 @@ pub trait Subject: Send + Sync + 'static {
         None
     }
 
+    /// A lease that covers an election, if the backend promises that a holder keeps its lock
+    /// through any fault that leaves a majority of the servers standing.
+    fn election_lease(&self) -> Option<Duration> {
+        None
+    }
+
     /// The faults that a [`Link`] of this subject can have.
     fn link_faults(&self) -> &[LinkFault] {
         &[]
@@ -63,6 +69,17 @@ pub trait Subject: Send + Sync + 'static {
     /// Undoes every injected fault, and returns once all servers are whole and in step again.
     async fn heal(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// Where names are spread over servers, which share `name` is in. A fault that is aimed at one
+    /// name strikes all of its share.
+    fn shard(&self, _settings: &Settings, _name: &Name) -> usize {
+        0
+    }
+
+    /// How many requests the servers have had, refused ones too. [`Fault::MigrateSlot`] needs it.
+    async fn requests(&self) -> Result<u64> {
+        bail!("this subject does not count requests")
     }
 }
 
