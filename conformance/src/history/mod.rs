@@ -8,6 +8,7 @@ mod checker;
 mod fleet;
 mod order;
 mod record;
+pub(crate) mod scenarios;
 #[cfg(feature = "tool")]
 pub mod worker;
 
@@ -15,6 +16,4 @@ pub use self::checker::{Demands, Hold, Verdict, Violation, check};
 pub use self::fleet::{Claim, Failure, Fleet, STOCK, Worker};
 pub use self::order::{COUNTER, Load};
 pub use self::record::{Denial, Event, HoldId, Record, Release, Who, Write};
-
-/// The scenarios that need client processes.
-pub const SCENARIOS: &[crate::suite::Scenario] = &[];
+pub use self::scenarios::SCENARIOS;

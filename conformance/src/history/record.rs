@@ -146,7 +146,7 @@ pub enum Denial {
     Busy,
     /// The backend was out of reach.
     Unavailable,
-    /// Any other error, in its own words.
+    /// Any other error, or any end to a wait without a timeout, in its own words.
     Failed(String),
 }
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use self::holds::Hold;
 pub(super) use self::progress::Roster;
 pub use self::violation::Violation;
-use super::{Event, Record};
+use super::{Denial, Event, Record};
 use crate::suite::FaultSpan;
 
 /// What a run must have done to count, beside being safe.
@@ -76,8 +76,11 @@ pub fn check(history: &[Record], demands: &Demands) -> Verdict {
     violations.extend(names.values().flat_map(|of| exclusion::token_falls(of)));
     violations.extend(names.values().flat_map(|of| writes::check(of)));
     violations.extend(revivals);
-    violations.extend(history.iter().filter_map(|record| match record.event {
-        Event::Exited { expected: false } => Some(Violation::Crashed { who: record.who.clone() }),
+    violations.extend(history.iter().filter_map(|Record { who, event, .. }| match event {
+        Event::Exited { expected: false } => Some(Violation::Crashed { who: who.clone() }),
+        Event::Denied { why: Denial::Failed(error), .. } => {
+            Some(Violation::Errored { who: who.clone(), error: error.clone() })
+        }
         _ => None,
     }));
     violations.extend(progress.violations);

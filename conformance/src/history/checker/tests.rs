@@ -8,7 +8,7 @@ use polylock_api::Mode::{self, Exclusive, Permits, Shared};
 use super::Violation::*;
 use super::{Demands, Verdict, Violation, check};
 use crate::Fault;
-use crate::history::{Event, Record, Write};
+use crate::history::{Denial, Event, Record, Write};
 use crate::suite::{Disturbance, HoldEnd};
 
 const FAULT: Disturbance = Disturbance::Server(Fault::KillLeader);
@@ -136,6 +136,14 @@ fn a_worker_must_not_crash() {
     let exit = |expected| history().lock("p", 1, [0, 5]).add(5, "p", Event::Exited { expected });
     assert_finds!(exit(true), []);
     assert_finds!(exit(false), [Crashed { .. }]);
+}
+
+#[test]
+fn an_acquisition_may_only_find_the_lock_busy_or_the_backend_away() {
+    let denied = |why| history().lock("p", 1, [0, 5]).add(1, "q", Event::Denied { hold: 2, why });
+    assert_finds!(denied(Denial::Busy), []);
+    assert_finds!(denied(Denial::Unavailable), []);
+    assert_finds!(denied(Denial::Failed("READONLY".into())), [Errored { .. }]);
 }
 
 #[test]

@@ -25,6 +25,8 @@ pub enum Violation {
     Revived { hold: Hold },
     /// The process of `who` ended by itself.
     Crashed { who: Who },
+    /// An acquisition by `who` ended in an `error` that no fault excuses.
+    Errored { who: Who, error: String },
     /// The workers and names that are `left` had no grant in time after the faults `healed`.
     NoProgress { healed: Duration, left: Vec<String> },
     /// Too few faults `bit`, or too many `missed`.
@@ -62,6 +64,7 @@ impl fmt::Display for Violation {
             Self::HolderRefused { .. } => "a valid holder's write that was refused",
             Self::Revived { .. } => "a lost guard that came back",
             Self::Crashed { who } => return write!(f, "{who} crashed"),
+            Self::Errored { who, error } => return write!(f, "{who} was refused with {error}"),
             Self::NoProgress { healed, left } => {
                 let left = left.join(", ");
                 return write!(f, "no progress for {left} after the healing at {healed:.3?}");

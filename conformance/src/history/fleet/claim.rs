@@ -63,9 +63,11 @@ impl Claim {
 
     /// Has the worker update the register once, whether or not it still holds the lock.
     pub async fn write(&self) -> Result<Write> {
+        self.granted().await?;
+        let asked = self.worker.now();
         self.then(Step::Write);
         self.find("did not write under", |record| match record.event {
-            Event::Wrote { hold, write, .. } => Some((hold, write)),
+            Event::Wrote { hold, write, .. } if record.at > asked => Some((hold, write)),
             _ => None,
         })
         .await
@@ -73,6 +75,7 @@ impl Claim {
 
     /// Has the worker release the lock if it has not, and says what the release returned.
     pub async fn release(&self) -> Result<Release> {
+        self.granted().await?;
         self.then(Step::Release);
         self.find("did not release", |record| match record.event {
             Event::Released { hold, outcome } => Some((hold, outcome)),

@@ -6,7 +6,6 @@ mod journal;
 mod process;
 mod worker;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
@@ -28,7 +27,8 @@ use crate::suite::{Context, Disturbance};
 /// How long a fleet waits for anything that must happen.
 const PATIENCE: Duration = Duration::from_secs(40);
 
-/// The name that scenarios order holds of. Its holds and those of [`COUNTER`] go on the timeline.
+/// The name that scenarios order holds of. The timeline has the holds of every name that starts with
+/// it, of [`COUNTER`], and of the first name with a violation.
 pub const STOCK: &str = "stock";
 
 /// The client processes of one run. They may have any configs, and share one history.
@@ -163,10 +163,11 @@ impl Fleet {
 
     fn publish(&self, verdict: &Verdict) {
         let Verdict { violations, holds, faults, takeover, stall, recovery } = verdict;
-        let wrong = violations.iter().flat_map(Violation::holds).map(|hold| &*hold.name);
-        let shown: Vec<&str> = [STOCK, COUNTER].into_iter().chain(wrong.take(1)).collect();
-        let shown = holds.iter().filter(|hold: &&Hold| shown.contains(&&*hold.name));
-        shown.for_each(|hold| self.cx.record_hold(hold.into()));
+        let wrong = violations.iter().flat_map(Violation::holds).map(|hold| &hold.name).next();
+        let shown = |hold: &&Hold| {
+            hold.name.starts_with(STOCK) || hold.name == COUNTER || Some(&hold.name) == wrong
+        };
+        holds.iter().filter(shown).for_each(|hold| self.cx.record_hold(hold.into()));
         faults.iter().for_each(|&fault| self.cx.record_fault(fault));
         self.cx.measure("holds", holds.len());
         for (name, figure) in [("takeover", takeover), ("stall", stall), ("recovery", recovery)] {

@@ -131,6 +131,10 @@ impl Worker {
         exited.with_context(|| format!("{} did not exit", self.who()))
     }
 
+    pub(super) fn now(&self) -> Duration {
+        self.0.journal.clock.now()
+    }
+
     pub(super) fn order(&self, order: Order) {
         self.0.process.order(order);
     }

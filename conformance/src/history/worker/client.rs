@@ -45,9 +45,11 @@ impl Client {
         };
         let why = match answer {
             Ok(guard) => return Some(Watched::new(self, hold, mode, guard)),
-            Err(error) if error.kind() == ErrorKind::Timeout => Denial::Busy,
-            Err(error) if error.kind() == ErrorKind::Unavailable => Denial::Unavailable,
-            Err(error) => Denial::Failed(format!("{error:?}")),
+            Err(error) => match (error.kind(), timeout) {
+                (ErrorKind::Timeout, Some(_)) => Denial::Busy,
+                (ErrorKind::Unavailable, Some(_)) => Denial::Unavailable,
+                (kind, _) => Denial::Failed(format!("{kind:?}: {error}")),
+            },
         };
         self.report(Event::Denied { hold, why });
         None

@@ -105,7 +105,7 @@ async fn follow(
             }
             // An acquisition that was denied has no steps to take.
             Some(Order::Then(hold, step)) => {
-                drop(holds.get(&hold).context("no such hold")?.send(step))
+                let _ = holds.get(&hold).context("no such hold")?.send(step);
             }
         }
     }
