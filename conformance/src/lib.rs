@@ -1,5 +1,7 @@
 //! The conformance suite, fault harness and benchmark of polylock.
 
+#[cfg(feature = "tool")]
+pub mod bench;
 pub mod history;
 pub mod proxy;
 pub mod servers;

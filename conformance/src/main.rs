@@ -21,6 +21,8 @@ struct Arguments {
 enum Command {
     /// Run scenarios on targets, and print the table of outcomes
     Run(command::run::Run),
+    /// Measure speed, beside other lock libraries
+    Bench(command::bench::Bench),
     /// Print the targets, and what each scenario shows
     List,
     #[command(hide = true)]
@@ -44,6 +46,7 @@ async fn main() -> ExitCode {
 async fn execute(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(run) => run.execute().await,
+        Command::Bench(bench) => bench.execute().await,
         Command::List => command::list::execute(),
         Command::Worker(args) => worker::main(args).await.map(|()| ExitCode::SUCCESS),
     }

@@ -1,5 +1,6 @@
 //! The binary's commands, and what they share.
 
+pub mod bench;
 pub mod choice;
 pub mod list;
 pub mod output;
