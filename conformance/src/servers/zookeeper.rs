@@ -16,7 +16,7 @@ const INSTALL: &str = "install Java and ZooKeeper (Debian: zookeeper), or put ja
 
 /// Sessions may last from 1 s to 10 min. A silent member is given up after 2.5 s.
 const CONFIG: &str = "\
-dataDir=.
+dataDir=./
 clientPortAddress=127.0.0.1
 tickTime=250
 syncLimit=10
@@ -128,7 +128,7 @@ fn mode(member: &Server) -> Result<String> {
 fn program(classpath: &str, setup: &Setup) -> Program {
     let light = LIGHT_JVM.into_iter().filter(|_| !setup.stock);
     let network = ["-Djdk.net.hosts.file=hosts", "-Djava.net.preferIPv4Stack=true"];
-    let main = ["-cp", classpath, "org.apache.zookeeper.server.quorum.QuorumPeerMain", "zoo.cfg"];
+    let main = ["-cp", classpath, "org.apache.zookeeper.server.quorum.QuorumPeerMain", "./zoo.cfg"];
     let args = light.chain(network).chain(setup.jvm.iter().map(String::as_str)).chain(main);
     Program { path: "java".into(), args: args.map(str::to_owned).collect(), install: INSTALL }
 }
