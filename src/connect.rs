@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use polylock_api::{DistributedLock, Error, ErrorKind, Locks, MemoryStore, Result, Role, Settings};
+use polylock_file::{FileLock, FileOptions};
 use tokio::try_join;
 
 use crate::config::{Backend, Config};
@@ -64,6 +65,9 @@ impl Config {
     async fn backend(&self, settings: Settings) -> Result<Arc<dyn DistributedLock>> {
         Ok(match &self.url.backend {
             Backend::Memory => Arc::new(MemoryStore::with_settings(settings)?.client()),
+            Backend::File(dir) => {
+                Arc::new(FileLock::connect(FileOptions::new(dir.clone()), &settings).await?)
+            }
             #[cfg(feature = "etcd")]
             Backend::Etcd { members } => {
                 let options = crate::EtcdOptions::new(members.clone());
