@@ -97,7 +97,11 @@ impl Route {
         loop {
             let look = self.look().await?;
             if look.current.as_ref().is_some_and(Move::is_decided) {
-                return self.settle().await.map(drop);
+                match self.settle().await?.new {
+                    Some(_) => return Ok(()),
+                    // The old store has forgotten the decision before anyone acted on it.
+                    None => continue,
+                }
             }
             // The list is younger than `look`, so younger than any proposal in it.
             self.fleet().await?.check_ready()?;

@@ -16,7 +16,7 @@ pub use self::client::MemoryClient;
 use self::queues::Queues;
 use crate::engine::Background;
 use crate::store::Clock;
-use crate::{Engine, Result, Settings};
+use crate::{Client, Engine, Result, Settings};
 
 /// A lock for tests, with handles to make it fail. It excludes nobody outside this process.
 ///
@@ -107,8 +107,14 @@ impl MemoryStore {
 
     /// One more client, with a session of its own.
     pub fn client(&self) -> MemoryLock {
-        let client = MemoryClient::new(self.clone(), &self.0.settings);
-        Engine::start(client, Background::on(self.0.runtime.clone()), &self.0.settings)
+        self.client_as(self.0.settings.client.clone())
+    }
+
+    /// Like [`client`](Self::client), for one that stands for another process.
+    pub fn client_as(&self, client: Client) -> MemoryLock {
+        let settings = Settings { client, ..self.0.settings.clone() };
+        let client = MemoryClient::new(self.clone(), &settings);
+        Engine::start(client, Background::on(self.0.runtime.clone()), &settings)
     }
 
     fn start(settings: Settings) -> Self {
