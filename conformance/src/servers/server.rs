@@ -61,7 +61,9 @@ impl Server {
     ) -> Result<Self> {
         let process = Process::new(program)?;
         for (name, text) in files {
-            std::fs::write(process.folder().join(name), text)?;
+            let path = process.folder().join(name);
+            std::fs::create_dir_all(path.parent().unwrap_or(process.folder()))?;
+            std::fs::write(path, text)?;
         }
         let fronts = std::iter::once(ports.client())
             .chain(&ports.peers)

@@ -16,7 +16,7 @@ const INSTALL: &str = "install Java and ZooKeeper (Debian: zookeeper), or put ja
 
 /// Sessions may last from 1 s to 10 min. A silent member is given up after 2.5 s.
 const CONFIG: &str = "\
-dataDir=./
+dataDir=./data
 clientPortAddress=127.0.0.1
 tickTime=250
 syncLimit=10
@@ -57,7 +57,7 @@ impl ZooKeeper {
         let spawn = |(id, ports): (usize, Ports)| {
             let files = [
                 ("zoo.cfg", config(&ports, &peers, setup)),
-                ("myid", id.to_string()),
+                ("data/myid", id.to_string()),
                 ("hosts", hosts(id, count, ports.host)),
             ];
             Server::spawn(program(&classpath, setup), &files, ports, setup)
