@@ -2,9 +2,12 @@
 
 #[cfg(feature = "tool")]
 pub mod bench;
+#[cfg(feature = "redis")]
+pub mod controls;
 pub mod history;
 pub mod proxy;
 pub mod servers;
+pub mod soak;
 mod subject;
 pub mod suite;
 #[cfg(feature = "tool")]

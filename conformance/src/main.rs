@@ -23,6 +23,8 @@ enum Command {
     Run(command::run::Run),
     /// Measure speed, beside other lock libraries
     Bench(command::bench::Bench),
+    /// Put one target through random faults under load, and check the history
+    Soak(command::soak::Soak),
     /// Print the targets, and what each scenario shows
     List,
     #[command(hide = true)]
@@ -47,6 +49,7 @@ async fn execute(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(run) => run.execute().await,
         Command::Bench(bench) => bench.execute().await,
+        Command::Soak(soak) => soak.execute().await,
         Command::List => command::list::execute(),
         Command::Worker(args) => worker::main(args).await.map(|()| ExitCode::SUCCESS),
     }

@@ -5,3 +5,4 @@ pub mod choice;
 pub mod list;
 pub mod output;
 pub mod run;
+pub mod soak;

@@ -14,6 +14,6 @@ pub mod worker;
 
 pub use self::checker::{Demands, Hold, Verdict, Violation, check};
 pub use self::fleet::{Claim, Failure, Fleet, STOCK, Worker};
-pub use self::order::{COUNTER, Load};
+pub use self::order::{COUNTER, JOB, Load};
 pub use self::record::{Denial, Event, HoldId, Record, Release, Who, Write};
 pub use self::scenarios::SCENARIOS;

@@ -10,6 +10,9 @@ use super::HoldId;
 /// The busiest name of a [`Load`], and so the one to aim a fault at.
 pub const COUNTER: &str = "counter";
 
+/// The name that a [`Load`] holds for long.
+pub const JOB: &str = "job";
+
 /// A worker's own round of acquisitions: a hot mutex, a read-write lock and a semaphore as far as
 /// the backend has them, and a mutex with long holds. Most wait their turn, and some give up early.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]

@@ -97,7 +97,7 @@ pub enum Event {
         /// What it said.
         outcome: Release,
     },
-    /// A line on the worker's standard error.
+    /// A line on a worker's standard error, or why a fault did not bite.
     Logged {
         /// The line.
         line: String,

@@ -1,6 +1,7 @@
 //! What a scenario saw, beside its outcome. Times count from its start, and serialize as seconds.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use polylock_api::{FencingToken, Mode};
@@ -115,6 +116,17 @@ pub enum Disturbance {
     KillClient,
     /// A client process is stopped by a signal.
     PauseClient,
+}
+
+/// As in the JSON: `kill-leader`, `link-reset`, `pause-client`.
+impl fmt::Display for Disturbance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Server(fault) => fault.serialize(f),
+            Self::Link(fault) => f.write_str("link-").and_then(|()| fault.serialize(f)),
+            Self::KillClient | Self::PauseClient => self.serialize(f),
+        }
+    }
 }
 
 pub(super) fn seconds<S: Serializer>(time: &Duration, out: S) -> Result<S::Ok, S::Error> {

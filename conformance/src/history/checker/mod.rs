@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub use self::holds::Hold;
+use self::progress::Progress;
 pub(super) use self::progress::Roster;
 pub use self::violation::Violation;
 use super::{Denial, Event, Record};
@@ -47,6 +48,8 @@ pub struct Verdict {
     pub holds: Vec<Hold>,
     /// The faults that bit.
     pub faults: Vec<FaultSpan>,
+    /// How many did not.
+    pub missed: usize,
     /// The longest time from a fault to the next grant of a lock that it cost its holder.
     pub takeover: Option<Duration>,
     /// The longest time around a fault in which a busy name was not granted.
@@ -88,8 +91,7 @@ pub fn check(history: &[Record], demands: &Demands) -> Verdict {
         violations.push(Violation::TooFewHolds { found: holds.len(), wanted: demands.holds });
     }
 
-    let faults = progress.faults;
+    let Progress { faults, missed, stall, recovery, .. } = progress;
     let takeover = names.values().filter_map(|of| exclusion::takeover(of, &faults)).max();
-    let (stall, recovery) = (progress.stall, progress.recovery);
-    Verdict { violations, holds, faults, takeover, stall, recovery }
+    Verdict { violations, holds, faults, missed, takeover, stall, recovery }
 }

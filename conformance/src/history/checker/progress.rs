@@ -57,6 +57,7 @@ impl Roster {
 pub(super) struct Progress {
     pub violations: Vec<Violation>,
     pub faults: Vec<FaultSpan>,
+    pub missed: usize,
     pub stall: Option<Duration>,
     pub recovery: Option<Duration>,
 }
@@ -65,9 +66,9 @@ pub(super) fn follow(history: &[&Record], demands: &Demands) -> Progress {
     let (faults, missed) = faults(history);
     let (recovery, mut violations) = recoveries(history, demands.recovery);
     if faults.len() < demands.faults || missed.len() > demands.misses {
-        violations.push(Violation::Toothless { bit: faults.len(), missed });
+        violations.push(Violation::Toothless { bit: faults.len(), missed: missed.clone() });
     }
-    Progress { violations, stall: stall(history, &faults), faults, recovery }
+    Progress { violations, stall: stall(history, &faults), faults, missed: missed.len(), recovery }
 }
 
 /// The faults that bit, and those that did not.

@@ -27,6 +27,9 @@ use crate::suite::{Context, Disturbance};
 /// How long a fleet waits for anything that must happen.
 const PATIENCE: Duration = Duration::from_secs(40);
 
+/// Whom the history says that a server fault happened to.
+const SERVERS: &str = "servers";
+
 /// The name that scenarios order holds of. The timeline has the holds of every name that starts with
 /// it, of [`COUNTER`], and of the first name with a violation.
 pub const STOCK: &str = "stock";
@@ -99,9 +102,12 @@ impl Fleet {
     /// Causes a fault on the servers that keep `name`. It is an error if it did not bite.
     pub async fn inject(&self, fault: Fault, name: &str) -> Result<()> {
         let name = Name::new(name)?;
-        self.journal.note(&"servers".into(), Event::Injected { fault: Disturbance::Server(fault) });
+        self.journal.note(&SERVERS.into(), Event::Injected { fault: Disturbance::Server(fault) });
         let injected = self.cx.subject().inject(fault, self.cx.settings(), &name).await;
         self.injected.lock().push((fault, injected.is_ok()));
+        if let Err(error) = &injected {
+            self.journal.note(&SERVERS.into(), Event::Logged { line: format!("{error:#}") });
+        }
         injected.with_context(|| format!("cannot inject {fault:?}"))
     }
 
@@ -110,7 +116,7 @@ impl Fleet {
         self.cx.subject().heal().await.context("cannot heal the servers")?;
         for (fault, bit) in self.injected.lock().drain(..) {
             let healed = Event::Healed { fault: Disturbance::Server(fault), bit };
-            self.journal.note(&"servers".into(), healed);
+            self.journal.note(&SERVERS.into(), healed);
         }
         Ok(())
     }
@@ -162,7 +168,7 @@ impl Fleet {
     }
 
     fn publish(&self, verdict: &Verdict) {
-        let Verdict { violations, holds, faults, takeover, stall, recovery } = verdict;
+        let Verdict { violations, holds, faults, takeover, stall, recovery, .. } = verdict;
         let wrong = violations.iter().flat_map(Violation::holds).map(|hold| &hold.name).next();
         let shown = |hold: &&Hold| {
             hold.name.starts_with(STOCK) || hold.name == COUNTER || Some(&hold.name) == wrong

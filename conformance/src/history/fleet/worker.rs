@@ -94,16 +94,16 @@ impl Worker {
     pub async fn paused<T>(&self, meanwhile: impl Future<Output = T>) -> T {
         let signal = |signal| self.0.process.signal(signal);
         let (begin, end) = (|| _ = signal(Signal::STOP), || signal(Signal::CONT));
-        self.suffer(Disturbance::PauseClient, begin, meanwhile, end).await
+        self.suffer(Disturbance::PauseClient, begin, meanwhile, end).await.0
     }
 
-    /// Keeps a fault on its `link` while `meanwhile` runs.
+    /// Keeps a fault on its `link` while `meanwhile` runs, and says whether it bit.
     pub async fn cut_off<T>(
         &self,
         link: &dyn Link,
         fault: LinkFault,
         meanwhile: impl Future<Output = T>,
-    ) -> T {
+    ) -> (T, bool) {
         self.suffer(Disturbance::Link(fault), || link.fail(fault), meanwhile, || link.heal()).await
     }
 
@@ -113,12 +113,13 @@ impl Worker {
         begin: impl FnOnce(),
         meanwhile: impl Future<Output = T>,
         end: impl FnOnce() -> bool,
-    ) -> T {
+    ) -> (T, bool) {
         self.note(Event::Injected { fault });
         begin();
         let output = meanwhile.await;
-        self.note(Event::Healed { fault, bit: end() });
-        output
+        let bit = end();
+        self.note(Event::Healed { fault, bit });
+        (output, bit)
     }
 
     /// Has it drop its guards, close its client and exit, and waits until it is gone.

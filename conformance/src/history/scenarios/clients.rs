@@ -29,6 +29,17 @@ pub(super) async fn exclusion(cx: &Context, fleet: &Fleet) -> Result<()> {
     fleet.progress().await
 }
 
+pub(super) async fn live_holder(cx: &Context, fleet: &Fleet) -> Result<()> {
+    let (holder, waiter) = (fleet.start("holder")?, fleet.start("waiter")?);
+    let held = holder.ask(STOCK, Exclusive);
+    let granted = held.granted().await?;
+    let waiting = waiter.ask(STOCK, Exclusive);
+    sleep(cx.lease() * 3).await;
+    let kept = held.release().await? == Release::Confirmed;
+    ensure!(kept, "a live holder lost the lock that it was granted at {granted:.3?}");
+    waiting.granted().await.map(drop)
+}
+
 pub(super) async fn crashed_holder(
     cx: &Context,
     fleet: &Fleet,

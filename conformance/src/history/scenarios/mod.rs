@@ -61,6 +61,7 @@ pub const SCENARIOS: &[Scenario] = &[
         Demands::at_least(clients::GRANTS, 0),
         clients::exclusion
     ),
+    LIVE_HOLDER,
     scenario!(
         "crashed-holder",
         "The lock of a process that is killed passes on within the lease and two seconds.",
@@ -178,6 +179,14 @@ pub const SCENARIOS: &[Scenario] = &[
         storage::compaction
     ),
 ];
+
+pub(crate) const LIVE_HOLDER: Scenario = scenario!(
+    "live-holder",
+    "A process keeps its lock for three leases, while another waits for it.",
+    [],
+    Demands::at_least(2, 0),
+    clients::live_holder
+);
 
 pub(crate) const CRASHED_ACQUIRER: Scenario = scenario!(
     "crashed-acquirer",

@@ -72,7 +72,7 @@ pub(super) async fn compaction(cx: &Context, fleet: &Fleet) -> Result<()> {
         ensure!(release == Release::Confirmed, "a release after a compaction was {release:?}");
         fleet.inject(Fault::Compact, STOCK).await
     };
-    waiter.cut_off(&*link, LinkFault::Reset, unheard).await?;
+    waiter.cut_off(&*link, LinkFault::Reset, unheard).await.0?;
     waiting.release().await?;
     await_tickets(&observer, 0).await?;
 

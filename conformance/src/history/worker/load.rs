@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::client::Client;
-use crate::history::{COUNTER, Event, Load};
+use crate::history::{COUNTER, Event, JOB, Load};
 
 /// Above the ids that a fleet gives to the acquisitions that it orders.
 static NEXT_HOLD: AtomicU64 = AtomicU64::new(1 << 32);
@@ -35,7 +35,7 @@ pub(super) fn start(client: &Arc<Client>, load: Load, tasks: &mut JoinSet<Result
         all.push(brief("pool", &[Permits { take: 1, of: 3 }, Permits { take: 2, of: 3 }]));
     }
     client.report(Event::Loading { names: all.iter().map(|task| task.name.into()).collect() });
-    all.push(Task { name: "job", modes: &[Exclusive], hold: load.long_hold });
+    all.push(Task { name: JOB, modes: &[Exclusive], hold: load.long_hold });
 
     let mut seeds = Rng::with_seed(load.seed);
     for task in all {

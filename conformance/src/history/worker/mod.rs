@@ -129,9 +129,17 @@ fn orders() -> UnboundedReceiver<serde_json::Result<Order>> {
     orders
 }
 
+async fn connect_once(config: &str) -> polylock_api::Result<Locks> {
+    #[cfg(feature = "redis")]
+    if let Ok(control) = serde_json::from_str::<crate::controls::Recipe>(config) {
+        return control.connect().await.map(Locks::from);
+    }
+    Config::from_toml(config)?.connect().await
+}
+
 async fn connect(config: &str) -> Result<Locks> {
     loop {
-        match Config::from_toml(config)?.connect().await {
+        match connect_once(config).await {
             Err(error) if error.kind() == ErrorKind::Unavailable => {
                 tracing::warn!(%error, "cannot connect yet");
                 tokio::time::sleep(CONNECT_AGAIN).await;

@@ -1,0 +1,63 @@
+//! What a soak comes to.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use crate::history::{Failure, Verdict};
+use crate::suite::HoldEnd;
+
+/// The counts of a soak, which display as a table, and its failure if it had one.
+#[derive(Debug)]
+pub struct Summary {
+    /// How many faults of each kind bit.
+    pub faults: BTreeMap<String, usize>,
+    /// How many did not.
+    pub missed: usize,
+    /// How many guards were granted.
+    pub holds: usize,
+    /// How many of those ended in a loss or a death.
+    pub cut_short: usize,
+    /// How many violations the history has.
+    pub violations: usize,
+    /// See [`Verdict::stall`].
+    pub stall: Duration,
+    /// See [`Verdict::recovery`].
+    pub recovery: Duration,
+    /// How long it ran.
+    pub time: Duration,
+    /// What went wrong, and where the history was saved.
+    pub failure: Option<Failure>,
+}
+
+impl Summary {
+    pub(super) fn new(verdict: &Verdict, time: Duration, failure: Option<Failure>) -> Self {
+        let mut faults = BTreeMap::new();
+        for span in &verdict.faults {
+            *faults.entry(span.fault.to_string()).or_default() += 1;
+        }
+        Self {
+            faults,
+            missed: verdict.missed,
+            holds: verdict.holds.len(),
+            cut_short: verdict.holds.iter().filter(|hold| hold.end != HoldEnd::Released).count(),
+            violations: verdict.violations.len(),
+            stall: verdict.stall.unwrap_or_default(),
+            recovery: verdict.recovery.unwrap_or_default(),
+            time,
+            failure,
+        }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { faults, missed, holds, cut_short, violations, stall, recovery, time, .. } = self;
+        faults.iter().try_for_each(|(fault, count)| writeln!(f, "{count:>7}  {fault}"))?;
+        let total: usize = faults.values().sum();
+        writeln!(f, "{total:>7}  faults in {time:.0?}, and {missed} more that did not bite")?;
+        writeln!(f, "{holds:>7}  holds, of which faults cut {cut_short} short")?;
+        writeln!(f, "{violations:>7}  violations")?;
+        write!(f, "The longest stall was {stall:.1?}, and the slowest recovery {recovery:.1?}.")
+    }
+}
