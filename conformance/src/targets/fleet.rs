@@ -1,5 +1,6 @@
 //! The servers of a target, and the faults that every kind of server can suffer.
 
+use std::cmp::Reverse;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -44,7 +45,7 @@ struct Keepers {
     /// Its slot, which matters only on Cluster.
     slot: u16,
     leader: usize,
-    /// Those that are up.
+    /// Those that are up, the busiest first.
     followers: Vec<usize>,
 }
 
@@ -95,8 +96,10 @@ impl Fleet {
         let Keepers { slot, leader: old, followers } = self.keepers(namespace, name)?;
         let leader = &members[old];
         let follower = || followers.first().copied().context("no follower is up");
-        let deposes =
-            matches!(fault, Fault::KillLeader | Fault::PauseLeader | Fault::IsolateLeader);
+        let deposes = matches!(
+            fault,
+            Fault::KillLeader | Fault::PauseLeader | Fault::IsolateLeader | Fault::Switchover
+        );
         if deposes {
             self.set_alert(true)?;
         }
@@ -138,7 +141,7 @@ impl Fleet {
             (Fault::Compact, _) => etcd_faults::compact(leader)?,
             (Fault::Switchover | Fault::MigrateSlot, _) => bail!("these servers have no {fault:?}"),
         }
-        if deposes || fault == Fault::Switchover {
+        if deposes {
             eventually("another member leads", || {
                 ensure!(self.leader_now(slot)? != old, "{} still leads", leader.address());
                 Ok(())
@@ -166,11 +169,34 @@ impl Fleet {
         self.set_alert(false)
     }
 
-    fn keepers(&self, namespace: &Name, name: &Name) -> Result<Keepers> {
-        let slot = match &self.servers {
-            Servers::Cluster(cluster) => cluster.slot_of(&redis_faults::key_of(namespace, name))?,
+    /// The slot that keeps `name` on Cluster, and 0 elsewhere.
+    pub fn slot(&self, namespace: &Name, name: &Name) -> Result<u16> {
+        match &self.servers {
+            Servers::Cluster(cluster) => cluster.slot_of(&redis_faults::key_of(namespace, name)),
+            _ => Ok(0),
+        }
+    }
+
+    /// How often the Redis nodes that are up have read from a connection.
+    pub fn requests(&self) -> Result<u64> {
+        ensure!(!self.redis_nodes().is_empty(), "only Redis counts its requests");
+        let reads = |node: &Server| Ok(node.redis_info("total_reads_processed")?.parse::<u64>()?);
+        self.redis_nodes().iter().filter(|node| node.is_up()).map(reads).sum()
+    }
+
+    /// How much of the clients' work a member has, where clients spread over the members.
+    fn load(&self, member: &Server) -> Result<u64> {
+        Ok(match &self.servers {
+            Servers::Etcd(_) => member.etcd_metric("etcd_debugging_mvcc_watcher_total")? as u64,
+            Servers::ZooKeeper(_) => {
+                member.zookeeper_metric("zk_num_alive_connections")?.parse()?
+            }
             _ => 0,
-        };
+        })
+    }
+
+    fn keepers(&self, namespace: &Name, name: &Name) -> Result<Keepers> {
+        let slot = self.slot(namespace, name)?;
         let leader = eventually("a member leads", || self.leader_now(slot))?;
         let topology = self.topology();
         let mut followers = match &self.servers {
@@ -179,6 +205,7 @@ impl Fleet {
             _ => (0..topology.members().len()).collect(),
         };
         followers.retain(|&member| member != leader && topology.members()[member].is_up());
+        followers.sort_by_cached_key(|&it| Reverse(self.load(&topology.members()[it]).ok()));
         Ok(Keepers { slot, leader, followers })
     }
 

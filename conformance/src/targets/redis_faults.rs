@@ -1,9 +1,14 @@
 //! The faults that only Redis has. Each fails unless it sees its own effect.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, ensure};
 use polylock_api::Name;
 
 use crate::servers::{Reply, Sentinel, Server, eventually};
+
+/// How long a replica tries. Primaries refuse it their votes shortly after another election.
+const MANUAL_FAILOVER: Duration = Duration::from_secs(5);
 
 /// The key that keeps `name` on Cluster.
 pub(super) fn key_of(namespace: &Name, name: &Name) -> String {
@@ -43,10 +48,9 @@ pub(super) fn lift_memory_limit(node: &Server) -> Result<()> {
 pub(super) fn stall(primary: &Server, replicas: &[&Server]) -> Result<()> {
     primary.stall_replication(replicas)?;
     plant(primary)?;
-    let offset = |node: &Server| anyhow::Ok(node.redis_info("master_repl_offset")?.parse::<u64>()?);
-    let written = offset(primary)?;
+    let written = primary.replication_offset()?;
     for replica in replicas {
-        ensure!(offset(replica)? < written, "{} still gets writes", replica.address());
+        ensure!(replica.replication_offset()? < written, "{} still gets writes", replica.address());
     }
     Ok(())
 }
@@ -61,7 +65,15 @@ pub(super) fn fail_over(servers: &Sentinel) -> Result<()> {
 /// A replica that is `behind` for good must not wait to catch up first.
 pub(super) fn promote(replica: &Server, behind: bool) -> Result<()> {
     let command = ["CLUSTER", "FAILOVER", "FORCE"];
-    replica.redis(if behind { &command } else { &command[..2] }).map(drop)
+    let mut asked: Option<Instant> = None;
+    eventually("the replica takes over", || {
+        if asked.is_none_or(|at| at.elapsed() > MANUAL_FAILOVER) {
+            replica.redis(if behind { &command } else { &command[..2] })?;
+            asked = Some(Instant::now());
+        }
+        ensure!(replica.redis_info("role")? == "master", "it is still a replica");
+        Ok(())
+    })
 }
 
 pub(super) fn check_migrating(source: &Server, slot: u16) -> Result<()> {

@@ -17,6 +17,9 @@ use crate::proxy::Proxies;
 use crate::servers::{Folder, Server, Topology};
 use crate::{Fault, LinkFault, Linked, Subject};
 
+/// An election takes up to 3 s, and a ZooKeeper holder counts from its heartbeat before last.
+const ELECTION_LEASE: Duration = Duration::from_secs(10);
+
 const LINK_FAULTS: &[LinkFault] = &[
     LinkFault::Reset,
     LinkFault::Silence,
@@ -161,6 +164,12 @@ impl Subject for Testbed {
         Some(self.version.clone())
     }
 
+    fn election_lease(&self) -> Option<Duration> {
+        let elects = matches!(self.target, Target::Etcd | Target::Zookeeper)
+            && self.faults.contains(&Fault::KillLeader);
+        elects.then_some(ELECTION_LEASE)
+    }
+
     fn link_faults(&self) -> &[LinkFault] {
         match &*self.ground {
             Ground::Memory(_) => memory::LINK_FAULTS,
@@ -200,6 +209,14 @@ impl Subject for Testbed {
         ensure!(self.faults.contains(&fault), "{} cannot suffer {fault:?}", self.target);
         let (namespace, name) = (settings.namespace.clone(), name.clone());
         self.on_fleet(move |fleet| fleet.inject(fault, &namespace, &name)).await
+    }
+
+    fn shard(&self, settings: &Settings, name: &Name) -> usize {
+        self.fleet().and_then(|fleet| fleet.slot(&settings.namespace, name)).map_or(0, usize::from)
+    }
+
+    async fn requests(&self) -> Result<u64> {
+        self.on_fleet(Fleet::requests).await
     }
 
     async fn heal(&self) -> Result<()> {

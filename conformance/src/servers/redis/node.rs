@@ -83,14 +83,22 @@ pub(super) fn is_primary(node: &Server) -> Result<bool> {
 }
 
 pub(super) fn check_follows(replica: &Server, primary: &Server) -> Result<()> {
+    // A link that has only just been cut still reads as up, so the offsets must agree too.
+    let written = primary.replication_offset()?;
     let in_step = replica.redis_info("master_port")? == primary.address().port().to_string()
         && replica.redis_info("master_link_status")? == "up"
-        && replica.redis_info("master_replid")? == primary.redis_info("master_replid")?;
+        && replica.redis_info("master_replid")? == primary.redis_info("master_replid")?
+        && replica.replication_offset()? >= written;
     ensure!(in_step, "{} is not in step with {}", replica.address(), primary.address());
     Ok(())
 }
 
 impl Server {
+    /// How far this Redis node has come in the stream of writes.
+    pub fn replication_offset(&self) -> Result<u64> {
+        Ok(self.redis_info("master_repl_offset")?.parse()?)
+    }
+
     /// Keeps this Redis primary's writes from `replicas`, which go on believing that they are in
     /// step. [`Topology::heal`](crate::servers::Topology::heal) ends it.
     pub fn stall_replication(&self, replicas: &[&Server]) -> Result<()> {
