@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use etcd_client::{Compare, CompareOp, GetOptions, StatusResponse, Txn, TxnOp};
 use futures_util::future::join_all;
 use polylock_api::admin::{Admin, Finding, Frontier, Inspection, Severity};
-use polylock_api::{Address, Client, Result};
+use polylock_api::{Address, Client, ErrorKind, Result};
 
 use crate::connection::Connection;
 use crate::error::{COMPACTED, Failure, says};
@@ -50,9 +50,15 @@ impl Admin for Connection {
         for (address, status) in self.endpoints.iter().zip(statuses) {
             let troubles = match status {
                 Ok(status) => {
-                    versions.push(status.version().escape_debug().to_string());
+                    versions.push(status.version().to_owned());
                     let alarms = status.errors().iter().map(|e| format!("reports {:?}", e.trim()));
                     alarms.chain(nearly_full(status.db_size(), status.db_size_quota())).collect()
+                }
+                // Some releases of 3.6 show their status only to root.
+                Err(Failure { error, .. }) if error.kind() == ErrorKind::PermissionDenied => {
+                    let hidden = format!("{address} does not show this user its version or size");
+                    findings.push(Finding::new(Severity::Note, hidden));
+                    continue;
                 }
                 Err(Failure { error, .. }) => vec![format!("cannot serve: {}", error.message())],
             };
@@ -62,7 +68,7 @@ impl Admin for Connection {
         versions.sort_unstable();
         versions.dedup();
         findings.extend(versions.iter().flat_map(|version| lease_bugs(version)));
-        let server = format!("etcd {}", versions.join(", ")).trim_end().to_owned();
+        let server = format!("etcd {}", versions.join(", ").escape_debug()).trim_end().to_owned();
         Ok(Inspection { server, findings, ..Inspection::default() })
     }
 
@@ -143,6 +149,7 @@ fn lease_bugs(version: &str) -> Vec<Finding> {
             bug.fixed.iter().find(|fix| found[..2] <= fix[..2]).filter(|&&fix| found < fix)?;
         let [major, minor, patch] = fix;
         let advice = format!("upgrade to {major}.{minor}.{patch} or later");
+        let version = version.escape_debug();
         Some(Finding::new(bug.severity, format!("etcd {version} {}: {advice}", bug.effect)))
     };
     LEASE_BUGS.iter().filter_map(finding).collect()
@@ -151,6 +158,8 @@ fn lease_bugs(version: &str) -> Vec<Finding> {
 #[cfg(test)]
 mod tests {
     use Severity::{Note, Unsafe};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -179,5 +188,19 @@ mod tests {
         assert!(nearly_full(1700 << 20, 0).unwrap().contains("the default quota of 2048 MiB"));
         assert_eq!(nearly_full(1700 << 20, 8 << 30), None);
         assert!(nearly_full(7 << 30, 8 << 30).unwrap().contains("7168 MiB"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_status_gives_plain_text(
+            version in "3\\.[0-9]\\.[0-9]{1,12}(-\\p{Any}{0,8})?", size: i64, quota: i64,
+        ) {
+            let bugs = lease_bugs(&version).into_iter().map(|bug| bug.message);
+            for message in bugs.chain(nearly_full(size, quota)) {
+                prop_assert!(!message.contains(char::is_control));
+            }
+        }
     }
 }

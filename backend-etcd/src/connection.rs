@@ -8,6 +8,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use polylock_api::{Address, Error, ErrorKind, Result, Settings};
 use tokio::sync::{OnceCell, watch};
+use tokio::time::timeout;
 
 use crate::error::{Failure, Remedy};
 use crate::layout::Keys;
@@ -117,17 +118,16 @@ impl Connection {
 
     /// Finds a member that can serve. Failing that, a refusal says more than an outage does.
     async fn search(&self, first: usize) -> Result<(usize, Arc<Member>)> {
-        let mut dials: FuturesUnordered<_> = (0..self.endpoints.len())
-            .map(|turn| async move {
-                let index = (first + turn) % self.endpoints.len();
-                if turn > 0 {
-                    tokio::time::sleep(HEAD_START.saturating_mul(turn as u32)).await;
-                }
-                (index, Member::dial(&self.endpoints[index], &self.settings).await)
-            })
-            .collect();
+        let count = self.endpoints.len();
+        let mut untried = (first..first + count).map(|turn| turn % count);
+        let mut dials = FuturesUnordered::new();
         let mut cause = Error::new(ErrorKind::Unavailable, "no member answers");
-        while let Some((index, dialled)) = dials.next().await {
+        loop {
+            dials.extend(untried.next().map(|index| async move {
+                (index, Member::dial(&self.endpoints[index], &self.settings).await)
+            }));
+            let Ok(next) = timeout(HEAD_START, dials.next()).await else { continue };
+            let Some((index, dialled)) = next else { return Err(cause) };
             let address = &self.endpoints[index];
             match dialled {
                 Ok(member) => {
@@ -142,6 +142,5 @@ impl Connection {
                 }
             }
         }
-        Err(cause)
     }
 }

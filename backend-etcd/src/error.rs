@@ -29,6 +29,19 @@ impl Failure {
     }
 }
 
+/// Adds to the failure of a first call, if that is how it looks when only one side speaks TLS.
+pub(crate) fn suspect_tls(failure: Failure) -> Failure {
+    const SIGNS: [&str; 6] =
+        ["broken pipe", "reset", "closed", "corrupt message", "handshake eof", "invalid size"];
+    let said = failure.error.message().to_lowercase();
+    if !SIGNS.iter().any(|sign| said.contains(sign)) {
+        return failure;
+    }
+    let Failure { error, remedy } = failure;
+    let message = format!("{} (do both sides use TLS, or neither?)", error.message());
+    Failure { error: Error::new(error.kind(), message), remedy }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self { error, remedy: Remedy::Stay }
@@ -115,4 +128,26 @@ fn transport(status: &Status) -> Failure {
 
 fn root_cause(error: &(dyn StdError + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn an_unknown_answer_stays_text_and_ends_no_session(
+            code in 1..20, said in "\\p{Any}{0,20}",
+        ) {
+            let status = Status::new(Code::from_i32(code), said);
+            let Failure { error, .. } = etcd_client::Error::GRpcStatus(status).into();
+            prop_assert!(!error.message().contains(char::is_control));
+            prop_assert_ne!(error.kind(), ErrorKind::Lost);
+        }
+    }
 }

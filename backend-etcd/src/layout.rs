@@ -160,6 +160,7 @@ mod tests {
 
     use polylock_api::Client;
     use proptest::prelude::*;
+    use proptest::sample::Index;
     use proptest::test_runner::RngSeed;
 
     use super::*;
@@ -190,6 +191,16 @@ mod tests {
             let note = keys.note(owner).into_bytes();
             prop_assert_eq!(keys.noted(owner.session, &note), Some(owner.serial));
             prop_assert_eq!(keys.name_of(&note), None);
+        }
+
+        #[test]
+        fn a_damaged_ticket_is_foreign_or_still_its_sessions(at: Index, byte: u8, position: u64) {
+            let mut value = ticket_value(Serial(1), claim(Mode::Permits { take: 1, of: 2 }, None));
+            *at.get_mut(&mut value) = byte;
+            if let Some((owner, claim)) = decode(b"n/a/0000000000000007-00000000", &value) {
+                prop_assert_eq!(owner.session, SessionId(7));
+                prop_assert!(claim.into_entry(position).client.is_some());
+            }
         }
 
         #[test]

@@ -50,10 +50,12 @@ impl EtcdSession {
         }
     }
 
+    /// Lets go of what is idle, and has the queues checked that are overdue.
     pub async fn sweep(&self) -> Infallible {
         loop {
             sleep(SWEEP).await;
             self.waits.lock().sweep();
+            self.slots.lock().shrink();
             self.rouse();
         }
     }

@@ -8,7 +8,7 @@ use etcd_client::{
 };
 use polylock_api::{Address, Result, Settings, Tls};
 
-use crate::error::{AUTH_DISABLED, Failure, malformed, says};
+use crate::error::{AUTH_DISABLED, Failure, malformed, says, suspect_tls};
 use crate::layout::Keys;
 
 /// etcd hashes a password slowly on purpose, however short the lease is.
@@ -22,9 +22,11 @@ pub(crate) struct Member {
 impl Member {
     /// Returns once the member has answered a linearizable read, as it can only within a majority.
     pub async fn dial(address: &Address, settings: &Settings) -> Result<Self, Failure> {
-        let member = Self { client: within(LOG_IN, log_in(address, settings)).await? };
+        let client = within(LOG_IN, log_in(address, settings)).await.map_err(suspect_tls)?;
+        let member = Self { client };
         let key = Keys::new(&settings.namespace).format();
-        within(settings.patience(), async { Ok(member.kv().get(key, None).await?) }).await?;
+        let read = async { Ok(member.kv().get(key, None).await?) };
+        within(settings.patience(), read).await.map_err(suspect_tls)?;
         Ok(member)
     }
 

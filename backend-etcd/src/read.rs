@@ -7,8 +7,11 @@ use crate::connection::Connection;
 use crate::layout::{Revision, Ticket};
 use crate::member::header;
 
-/// The most keys in one answer, so that a long read holds up nobody's heartbeat.
+/// The keys in one answer, so that a long read holds up nobody's heartbeat.
 const PAGE: i64 = 2048;
+
+/// For each page etcd counts all the keys that are left, so pages grow before they outnumber this.
+const MOST_PAGES: i64 = 32;
 
 /// How many small calls a session makes at a time.
 pub(crate) const AT_ONCE: usize = 32;
@@ -44,11 +47,12 @@ impl Connection {
         let mut end = from.clone();
         // A prefix is ASCII, so this cannot carry.
         end.last_mut().into_iter().for_each(|last| *last += 1);
-        let (mut revision, mut keys) = (None, Vec::new());
+        let (mut revision, mut limit, mut keys) = (None, PAGE, Vec::new());
         loop {
-            let range = GetOptions::new().with_range(end.clone()).with_limit(PAGE);
+            let range = GetOptions::new().with_range(end.clone()).with_limit(limit);
             let mut page = self.get(&from, range.with_revision(revision.unwrap_or(0))).await?;
             let revision = *revision.get_or_insert(header(page.header())?.revision());
+            limit = limit.max(page.count() / MOST_PAGES);
             from = page.kvs().last().map(|last| [last.key(), b"\0"].concat()).unwrap_or_default();
             keys.append(&mut page.take_kvs());
             if !page.more() || from.is_empty() {

@@ -10,6 +10,9 @@ use std::collections::{BTreeSet, HashMap};
 use polylock_api::Name;
 use polylock_api::store::Serial;
 
+/// How many entries a session's tables keep room for when they are idle.
+pub(crate) const SPARE: usize = 1024;
+
 /// Tells apart the keys that one session has in one queue.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) struct Slot(pub u32);
@@ -59,6 +62,12 @@ impl Slots {
     /// Keeps a ticket's slot from being used again, since a late request may still delete its key.
     pub fn spoil(&mut self, serial: Serial) {
         self.spoilt.insert(serial);
+    }
+
+    /// Gives back the memory of a burst that is over.
+    pub fn shrink(&mut self) {
+        self.tickets.shrink_to(self.tickets.len() * 2 + SPARE);
+        self.pools.shrink_to(self.pools.len() * 2 + SPARE);
     }
 }
 

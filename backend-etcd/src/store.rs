@@ -24,6 +24,11 @@ use crate::session::EtcdSession;
 /// The least that etcd grants with its default election timeout.
 const SHORTEST_LEASE: Duration = Duration::from_secs(2);
 
+/// For each put by a user, etcd may check that user's rights to every key on the lease, and all
+/// writes wait while it does. So a client that logs in spreads its tickets over several leases.
+const USER_SESSION_ROOM: usize = 1024;
+const USER_SESSIONS: usize = 1024;
+
 /// The [`Store`] under an [`EtcdLock`](crate::EtcdLock).
 pub struct EtcdStore {
     connection: Arc<Connection>,
@@ -104,8 +109,17 @@ impl Store for EtcdStore {
 
     fn layout(&self) -> Layout {
         // A join spells the namespace three times, and etcd takes 1.5 MiB in a request.
-        let batch = 32 * 1024 / self.connection.keys.names("").len();
-        Layout { batch: batch.min(512), ..Layout::default() }
+        let batch = (32 * 1024 / self.connection.keys.names("").len()).min(512);
+        let Settings { username, tls, .. } = &self.connection.settings;
+        if username.is_some() || tls.as_ref().is_some_and(|tls| tls.cert.is_some()) {
+            Layout { batch, shards: 1, sessions: USER_SESSIONS, session_room: USER_SESSION_ROOM }
+        } else {
+            Layout { batch, ..Layout::default() }
+        }
+    }
+
+    fn footprint(&self, _: &Name) -> usize {
+        1
     }
 
     fn admin(&self) -> Option<&dyn Admin> {

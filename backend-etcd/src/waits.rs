@@ -6,6 +6,7 @@ use std::time::Duration;
 use polylock_api::Name;
 use tokio::time::Instant;
 
+use crate::slots::SPARE;
 use crate::view::{News, View};
 
 /// How long a watch outlasts its last waiter. A name that was contended tends to be so again.
@@ -96,6 +97,8 @@ impl Waits {
             self.names.remove(&idle.watch);
             self.orders.push(Order::Cancel(idle.watch));
         }
+        self.queues.shrink_to(self.queues.len() * 2 + SPARE);
+        self.names.shrink_to(self.names.len() * 2 + SPARE);
         for (name, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.view.is_waiting()) {
             queue.used = now;
             if now >= queue.checked + RECHECK + RECHECK_PER_TICKET * queue.view.len() as u32 {

@@ -10,7 +10,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
-use crate::rig::{Waiter, connect, key, keys, queued, settings, shared, soon};
+use crate::rig::*;
 
 /// `etcdctl lock`, whose command prints a line and then runs for as long as a file exists.
 struct Etcdctl(Child);

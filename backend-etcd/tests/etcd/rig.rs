@@ -3,12 +3,13 @@
 
 use std::net::SocketAddr;
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use polylock_api::admin::Admin;
 use polylock_api::store::SessionId;
 use polylock_api::{Guard, Locks, Name, Settings};
-use polylock_conformance::servers::{Etcd, Setup};
+use polylock_conformance::servers::{Etcd, Server, Setup};
 use polylock_etcd::{EtcdLock, EtcdOptions};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
@@ -29,6 +30,15 @@ pub fn settings() -> Settings {
     Settings { namespace, ..Settings::default() }
 }
 
+/// Settings under which no heartbeat falls within a test.
+pub fn quiet() -> Settings {
+    leased(3600.0)
+}
+
+pub fn leased(seconds: f64) -> Settings {
+    Settings { lease: Duration::from_secs_f64(seconds), ..settings() }
+}
+
 /// The whole key for `rest` in the namespace.
 pub fn key(settings: &Settings, rest: &str) -> String {
     format!("{}/{rest}", settings.namespace.encoded())
@@ -43,6 +53,25 @@ pub async fn connect(members: &[SocketAddr], settings: &Settings) -> polylock_ap
 pub fn keys(etcd: &Etcd, settings: &Settings, prefix: &str) -> Result<Vec<String>> {
     let listed = etcd.etcdctl(&["get", "--prefix", "--keys-only", &key(settings, prefix)])?;
     Ok(listed.split_whitespace().map(str::to_owned).collect())
+}
+
+pub fn admin(locks: &Locks) -> &dyn Admin {
+    locks.backend().admin().expect("etcd has an operator's view")
+}
+
+/// The cluster's present revision.
+pub async fn revision(locks: &Locks) -> Result<u64> {
+    Ok(admin(locks).frontier().await?.issued)
+}
+
+/// Waits for a heartbeat that begins after this call.
+pub async fn renewed(guard: &Guard, lease: Duration) -> Result<()> {
+    let start = Instant::now();
+    let is_renewed = async || {
+        ensure!(guard.is_held(), "the lock is lost");
+        Ok(Instant::now() + guard.valid_for() > start + lease)
+    };
+    until("the session is renewed", is_renewed).await
 }
 
 pub async fn soon<T>(what: &str, future: impl IntoFuture<Output = T>) -> Result<T> {
@@ -86,4 +115,21 @@ impl Waiter {
     pub async fn granted(self) -> Result<Guard> {
         Ok(soon("the waiter is granted", self.0).await???)
     }
+}
+
+/// How many transactions a member has answered.
+pub fn transactions(server: &Server) -> Result<u64> {
+    answered(server, "Txn")
+}
+
+/// How many reads a member has answered, outside transactions.
+pub fn reads(server: &Server) -> Result<u64> {
+    answered(server, "Range")
+}
+
+fn answered(server: &Server, method: &str) -> Result<u64> {
+    let labels = r#"grpc_service="etcdserverpb.KV",grpc_type="unary""#;
+    let metric =
+        format!(r#"grpc_server_handled_total{{grpc_code="OK",grpc_method="{method}",{labels}}}"#);
+    Ok(server.etcd_metric(&metric)? as u64)
 }

@@ -3,20 +3,19 @@
 //! It runs only while the session's stored sequence is below its own, and a batch that joins raises
 //! that. So a repeat queues nothing, and a late leave cannot hit a later ticket under the same key.
 
-use std::collections::HashMap;
+mod outcomes;
 
-use etcd_client::{
-    Compare, CompareOp, GetOptions, GetResponse, Txn, TxnOp, TxnOpResponse, TxnResponse,
-};
+use std::collections::{HashMap, HashSet};
+
+use etcd_client::{Compare, CompareOp, GetOptions, Txn, TxnOp, TxnOpResponse, TxnResponse};
 use futures_util::future::try_join_all;
-use polylock_api::store::{Batch, Claim, Join, Outcome, Serial, granted};
+use polylock_api::store::{Batch, Claim, Join, Outcome, Serial};
 use polylock_api::{Error, ErrorKind, Mode, Name, Result};
 
 use crate::connection::Connection;
-use crate::error::{expired, malformed};
-use crate::layout::{Owner, Revision, Ticket, position, sequence_value, ticket_value};
-use crate::member::header;
-use crate::read::{AT_ONCE, Snapshot};
+use crate::error::expired;
+use crate::layout::{sequence_value, ticket_value};
+use crate::read::AT_ONCE;
 use crate::session::EtcdSession;
 
 /// etcd allows 128 operations, which a transaction shares with any one that is nested in it.
@@ -47,6 +46,15 @@ enum Look {
     Glance,
     /// A try needs its answer now, and this one may fit beside any number of holders.
     All,
+    /// Exclusive tries, of which the first joins only if the queue is empty. If those that fail
+    /// had tickets for a moment, clients that keep trying would fail each other on a free name.
+    Vacancy,
+}
+
+impl Run<'_> {
+    fn is_only_exclusive_tries(&self) -> bool {
+        self.joins.iter().all(|(_, join, _)| !join.waits && join.mode == Mode::Exclusive)
+    }
 }
 
 impl EtcdSession {
@@ -55,9 +63,7 @@ impl EtcdSession {
         let mut outcomes = vec![Outcome::Removed; batch.joins.len()];
         match self.connection.txn(|| self.transaction(&plan)).await {
             Ok(answer) if answer.succeeded() => self.place(&plan, &answer, &mut outcomes)?,
-            Ok(answer) if ranges(&answer).iter().all(|key| key.count() == 0) => {
-                return Err(expired());
-            }
+            Ok(answer) if !has_sequence(&answer) => return Err(expired()),
             Ok(_) => self.recover(&plan, &mut outcomes).await?,
             Err(error) if error.kind() == ErrorKind::LimitExceeded => {
                 outcomes.fill(self.refuse(&plan, resent, error).await?);
@@ -67,7 +73,7 @@ impl EtcdSession {
         let mut slots = self.slots.lock();
         batch.leaves.iter().for_each(|leave| slots.free(leave.serial));
         for (join, outcome) in batch.joins.iter().zip(&outcomes) {
-            if let Outcome::Removed | Outcome::Refused(_) = outcome {
+            if let Outcome::Busy | Outcome::Removed | Outcome::Refused(_) = outcome {
                 slots.free(join.serial);
             }
         }
@@ -94,6 +100,13 @@ impl EtcdSession {
             run.look = run.look.max(look);
             run.joins.push((index, join, key(name, slots.take(name, join.serial))));
         }
+        // etcd compares with the state before the transaction, in which the leaves are still queued.
+        let left: HashSet<_> = batch.leaves.iter().map(|leave| &leave.name).collect();
+        for run in runs.values_mut() {
+            if run.is_only_exclusive_tries() && !left.contains(run.name) {
+                run.look = Look::Vacancy;
+            }
+        }
         Plan { batch, leaves, runs: runs.into_values().collect() }
     }
 
@@ -102,15 +115,23 @@ impl EtcdSession {
         let mut ops = Vec::with_capacity(leaves.len() + runs.len() + batch.joins.len() + 1);
         ops.extend(leaves.iter().map(|(_, key)| TxnOp::delete(key.as_str(), None)));
         for Run { name, joins, look } in runs {
-            if *look != Look::Nothing {
-                let limit = if *look == Look::Glance { GLANCE as i64 } else { 0 };
-                let range = GetOptions::new().with_prefix().with_limit(limit);
-                ops.push(TxnOp::get(keys.queue(name), Some(range)));
-            }
-            ops.extend(joins.iter().map(|(_, join, key)| {
+            let mut puts = joins.iter().map(|(_, join, key)| {
                 let claim = Claim::new(batch, join, &settings.client);
                 self.put(key.clone(), ticket_value(join.serial, claim))
-            }));
+            });
+            let (queue, all) = (keys.queue(name), GetOptions::new().with_prefix());
+            match look {
+                Look::Nothing => {}
+                Look::Glance => ops.push(TxnOp::get(queue, Some(all.with_limit(GLANCE as i64)))),
+                Look::All => ops.push(TxnOp::get(queue, Some(all))),
+                Look::Vacancy => {
+                    let is_empty = Compare::version(queue, CompareOp::Equal, 0).with_prefix();
+                    let first = Vec::from_iter(puts.next());
+                    ops.push(TxnOp::txn(Txn::new().when([is_empty]).and_then(first)));
+                    continue;
+                }
+            }
+            ops.extend(puts);
         }
         let mut ops = grouped(ops);
         let (key, sequence) = (keys.sequence(self.id), sequence_value(batch.sequence));
@@ -119,84 +140,6 @@ impl EtcdSession {
         }
         let is_new = Compare::value(key.clone(), CompareOp::Less, sequence);
         Txn::new().when([is_new]).and_then(ops).or_else([TxnOp::get(key, None)])
-    }
-
-    /// Answers the joins of a transaction that has just run.
-    fn place(&self, plan: &Plan<'_>, answer: &TxnResponse, outcomes: &mut [Outcome]) -> Result<()> {
-        let revision = header(answer.header())?.revision();
-        let mut ranges = ranges(answer).into_iter();
-        for run in &plan.runs {
-            let ahead = match run.look {
-                Look::Nothing => None,
-                _ => Some(ranges.next().ok_or_else(malformed)?).filter(|range| !range.more()),
-            };
-            let Some(mut ahead) = ahead else {
-                self.place_unseen(run, revision, outcomes);
-                continue;
-            };
-            let mut snapshot = Snapshot::new(revision, ahead.take_kvs());
-            snapshot.tickets.extend(run.joins.iter().map(|(_, join, key)| Ticket {
-                key: key.clone().into_bytes(),
-                position: revision,
-                mode: join.mode,
-                owner: Some(Owner { session: self.id, serial: join.serial }),
-            }));
-            self.place_in(snapshot, run, outcomes);
-        }
-        Ok(())
-    }
-
-    /// Answers the joins of a batch that an earlier attempt has applied.
-    async fn recover(&self, plan: &Plan<'_>, outcomes: &mut [Outcome]) -> Result<()> {
-        for runs in plan.runs.chunks(AT_ONCE) {
-            let reads = runs.iter().map(|run| self.connection.snapshot(run.name));
-            for (snapshot, run) in try_join_all(reads).await?.into_iter().zip(runs) {
-                self.place_in(snapshot, run, outcomes);
-            }
-        }
-        Ok(())
-    }
-
-    /// Answers those of a run's joins that are in the snapshot.
-    fn place_in(&self, snapshot: Snapshot, run: &Run<'_>, outcomes: &mut [Outcome]) {
-        let holders = granted(snapshot.tickets.iter().map(|ticket| ticket.mode));
-        let (mut waiting, mut behind) = (Vec::new(), None);
-        for (place, ticket) in snapshot.tickets.iter().enumerate() {
-            let own = ticket.serial_in(self.id);
-            if let Ok(found) = run.joins.binary_search_by_key(&own, |(_, j, _)| Some(j.serial)) {
-                let ((index, join, _), position) = (&run.joins[found], position(ticket.position));
-                outcomes[*index] = if place < holders {
-                    Outcome::Granted { position }
-                } else {
-                    waiting.extend(join.waits.then_some((join.serial, ticket.position)));
-                    Outcome::Queued { position, behind }
-                };
-            }
-            behind = own;
-        }
-        self.wait(run.name, waiting, Some(snapshot));
-    }
-
-    /// Answers joins at the back of a queue that is too long to have been read.
-    fn place_unseen(&self, run: &Run<'_>, revision: Revision, outcomes: &mut [Outcome]) {
-        let (mut waiting, mut behind) = (Vec::new(), None);
-        for &(index, join, _) in &run.joins {
-            outcomes[index] = Outcome::Queued { position: position(revision), behind };
-            waiting.extend(join.waits.then_some((join.serial, revision)));
-            behind = Some(join.serial);
-        }
-        self.wait(run.name, waiting, None);
-    }
-
-    fn wait(&self, name: &Name, tickets: Vec<(Serial, Revision)>, snapshot: Option<Snapshot>) {
-        if tickets.is_empty() {
-            return;
-        }
-        self.waits.lock().enter(name);
-        self.update(name, |view| {
-            tickets.into_iter().for_each(|(serial, position)| view.wait(serial, position));
-            snapshot.into_iter().for_each(|snapshot| view.load(snapshot, self.id));
-        });
     }
 
     /// Carries out the leaves of a batch that etcd has no room for, and refuses its joins.
@@ -218,25 +161,14 @@ impl EtcdSession {
     }
 }
 
-/// Nests operations that are too many for one level.
+/// Whether a transaction that did not run found the session's sequence, which ends with its lease.
+fn has_sequence(answer: &TxnResponse) -> bool {
+    matches!(&answer.op_responses()[..], [TxnOpResponse::Get(key)] if key.count() > 0)
+}
+
+/// Nests operations, which may be too many for one level.
 fn grouped(ops: Vec<TxnOp>) -> Vec<TxnOp> {
-    if ops.len() <= GROUP {
-        return ops;
-    }
     let (groups, mut ops) = (ops.len().div_ceil(GROUP), ops.into_iter());
     let group = |_| TxnOp::txn(Txn::new().and_then(Vec::from_iter(ops.by_ref().take(GROUP))));
     (0..groups).map(group).collect()
-}
-
-/// What a transaction has read, in order.
-fn ranges(answer: &TxnResponse) -> Vec<GetResponse> {
-    let mut found = Vec::new();
-    for response in answer.op_responses() {
-        match response {
-            TxnOpResponse::Get(range) => found.push(range),
-            TxnOpResponse::Txn(group) => found.append(&mut ranges(&group)),
-            TxnOpResponse::Put(_) | TxnOpResponse::Delete(_) => {}
-        }
-    }
-    found
 }
