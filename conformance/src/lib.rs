@@ -5,6 +5,8 @@ pub mod bench;
 #[cfg(feature = "redis")]
 pub mod controls;
 pub mod history;
+#[cfg(feature = "tool")]
+pub mod migration;
 pub mod proxy;
 pub mod servers;
 pub mod soak;
@@ -19,5 +21,5 @@ pub use self::subject::{Fault, Link, LinkFault, Linked, Subject};
 /// processes.
 #[cfg(feature = "tool")]
 pub fn scenarios() -> Vec<suite::Scenario> {
-    [&suite::scenarios(), history::SCENARIOS].concat()
+    [&suite::scenarios(), history::SCENARIOS, &[migration::SCENARIO]].concat()
 }

@@ -57,6 +57,8 @@ pub struct Migrating {
 enum Second {
     Granted(Guard, FencingToken),
     Busy,
+    /// The old ticket is from before the move into the old backend, so its token is too low.
+    Stale,
 }
 
 impl Migrating {
@@ -80,12 +82,23 @@ impl Migrating {
             return Ok(stage);
         }
         let stage = self.route.settle().await?;
+        if stage.new.is_some() && self.known.get(sessions).is_some_and(|it| it.new.is_none()) {
+            tracing::info!(
+                to = self.route.new.id,
+                "cut over: tokens now come from the new backend"
+            );
+        }
         self.known.set(sessions, stage);
         Ok(stage)
     }
 
     /// Takes the lock on the new backend too, and chooses between the two tokens.
-    async fn second(&self, request: &Request, old: FencingToken) -> Result<Second> {
+    async fn second(
+        &self,
+        request: &Request,
+        old: FencingToken,
+        old_rejoined: &mut bool,
+    ) -> Result<Second> {
         // While this client was away, a move back may have begun, whose clients hold what it is
         // about to wait for and wait for what it holds.
         if self.known.get(self.sessions_opened()).is_none() {
@@ -97,16 +110,16 @@ impl Migrating {
                 return Ok(Second::Busy);
             };
             let token = match within(request.wait(), || self.stage()).await? {
-                Stage { old: numbering, new: None } => numbering.token(old)?,
-                Stage { new: Some(numbering), .. } if numbering.covers(new.token()) => {
-                    numbering.token(new.token())?
-                }
-                // The ticket is older than the cut-over. The old lock keeps its place meanwhile.
+                Stage { old: numbering, new: None } => match numbering.grant(old, old_rejoined)? {
+                    Some(token) => token,
+                    None => return Ok(Second::Stale),
+                },
                 Stage { new: Some(numbering), .. } => {
-                    if std::mem::replace(&mut rejoined, true) {
-                        numbering.check_fresh(new.token())?;
+                    match numbering.grant(new.token(), &mut rejoined)? {
+                        Some(token) => token,
+                        // The old lock keeps its place meanwhile.
+                        None => continue,
                     }
-                    continue;
                 }
             };
             if new.is_held() {
@@ -123,7 +136,7 @@ impl Migrating {
 #[async_trait]
 impl DistributedLock for Migrating {
     async fn acquire(&self, request: Request) -> Result<Option<Guard>> {
-        let name = request.name();
+        let (name, mut rejoined) = (request.name(), false);
         loop {
             let Some(old) = self.route.old.lock.acquire(request.clone()).await? else {
                 return Ok(None);
@@ -131,13 +144,13 @@ impl DistributedLock for Migrating {
             let second = select! {
                 biased;
                 () = old.lost() => continue,
-                second = self.second(&request, old.token()) => second,
+                second = self.second(&request, old.token(), &mut rejoined) => second,
             };
             match second.map_err(|error| error.with_name(name))? {
                 Second::Granted(new, token) if old.is_held() => {
                     return Ok(Some(Guard::new(name.clone(), token, Both::new(old, new))));
                 }
-                Second::Granted(..) => {}
+                Second::Granted(..) | Second::Stale => {}
                 Second::Busy => {
                     // So that `None` means that nothing is held, not that soon nothing will be.
                     let _ = old.release().await;

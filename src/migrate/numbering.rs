@@ -36,21 +36,24 @@ impl Numbering {
         own.position() >= self.first
     }
 
-    /// The token that a caller sees for the store's `own`.
-    pub fn token(self, own: FencingToken) -> Result<FencingToken> {
-        let shift = self.offset.saturating_mul(FencingToken::RANKS.into());
-        FencingToken::new(own.get().saturating_add(shift))
+    /// The token to hand out for a grant with the store's `own`. `None` if its ticket is from before
+    /// the cut-over and must join again, which `rejoined` remembers for the next call.
+    pub fn grant(self, own: FencingToken, rejoined: &mut bool) -> Result<Option<FencingToken>> {
+        if self.covers(own) {
+            return self.token(own).map(Some);
+        }
+        // A store may give a fresh ticket the very position of the frontier, but none below it.
+        if std::mem::replace(rejoined, true) && own.position() + 1 < self.first {
+            let message = "the backend's positions have gone back since the cut-over, so tokens \
+                           would fall: was its data copied to another cluster, or its clock set back?";
+            return Err(Error::new(ErrorKind::Backend, message));
+        }
+        Ok(None)
     }
 
-    /// Fails if a ticket that was asked for after the cut-over is from before it. Joining again
-    /// would not help, as it does for a ticket that has waited since then.
-    pub fn check_fresh(self, own: FencingToken) -> Result<()> {
-        if own.position().saturating_add(1) >= self.first {
-            return Ok(());
-        }
-        let message = "the backend's positions have gone back since the cut-over, so tokens would \
-                       fall: was its data copied to another cluster, or its clock set back?";
-        Err(Error::new(ErrorKind::Backend, message))
+    fn token(self, own: FencingToken) -> Result<FencingToken> {
+        let shift = self.offset.saturating_mul(FencingToken::RANKS.into());
+        FencingToken::new(own.get().saturating_add(shift))
     }
 
     /// A ticket as callers see it. One that is not covered holds a token of the other backend.

@@ -93,12 +93,9 @@ impl DistributedLock for Standalone {
                     numbering
                 }
             };
-            if numbering.covers(guard.token()) {
-                let token = numbering.token(guard.token())?;
+            let token = numbering.grant(guard.token(), &mut rejoined);
+            if let Some(token) = token.map_err(|error| error.with_name(request.name()))? {
                 return Ok(Some(guard.with_token(token)));
-            }
-            if std::mem::replace(&mut rejoined, true) {
-                numbering.check_fresh(guard.token()).map_err(|e| e.with_name(request.name()))?;
             }
         }
     }

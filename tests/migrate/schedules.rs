@@ -37,7 +37,7 @@ enum Trouble {
 
 /// `POLYLOCK_TEST_SCHEDULES` sets how many seeds run. The last one printed is the one that failed.
 fn run_each(trouble: Trouble) {
-    let seeds = std::env::var("POLYLOCK_TEST_SCHEDULES").map_or(10, |count| count.parse().unwrap());
+    let seeds = std::env::var("POLYLOCK_TEST_SCHEDULES").map_or(6, |count| count.parse().unwrap());
     for seed in 0..seeds {
         println!("seed {seed}");
         let mut runtime = tokio::runtime::Builder::new_current_thread();

@@ -86,7 +86,8 @@ async fn positions_that_have_gone_back_are_an_error() -> Result<()> {
     let during = old.to(&new).await?;
     old.cut_over(&new).await?;
     new.set_clock(TODAY - 3600 * SECOND);
-    for client in [during, new.plain().await?] {
+    let after = new.plain().await?;
+    for client in [during, after, new.to(&Site::new("next")).await?] {
         let error = client.locks.lock("a").await.unwrap_err();
         assert!(error.message().contains("gone back"), "{error}");
     }
