@@ -26,9 +26,8 @@ pub fn print(text: &str) -> Result<Exit> {
 /// Writes one line of JSON, with more escaped than JSON itself asks for.
 pub fn print_json(value: &impl Serialize) -> Result<Exit> {
     let json = serde_json::to_string(value).map_err(|error| system("print")(error.into()))?;
-    let escape = |c: char| {
-        c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
-    };
+    let escape =
+        |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
     print(&(replace_unprintable(&json, escape) + "\n"))
 }
 

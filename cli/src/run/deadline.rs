@@ -31,9 +31,3 @@ impl Deadline {
         Self { term: self.term.min(other.term), kill: self.kill.min(other.kill) }
     }
 }
-
-/// How long before KILL comes TERM, in a hold that is good for `span`. The other four fifths are
-/// for heartbeats to get through a failover.
-pub fn notice(span: Duration) -> Duration {
-    span / 5
-}

@@ -7,6 +7,7 @@
 
 mod deadline;
 mod group;
+mod hold;
 mod nesting;
 mod queue;
 mod signals;
@@ -37,20 +38,19 @@ pub async fn run(config: &Config, run: &Run) -> Result<Exit> {
         signal = signals.next() => return Ok(leave(signal.into(), terminal)),
         locks = config.connect() => locks?,
     };
-    let granted = tokio::select! {
+    let mut held = None;
+    let outcome = tokio::select! {
         biased;
-        signal = signals.next() => Err(Ok(signal.into())),
-        guard = queue::wait(&locks, run) => guard.map_err(Err),
+        signal = signals.next() => Ok(signal.into()),
+        granted = queue::wait(&locks, run) => match granted {
+            Ok(guard) => under(held.insert(guard), config, run, &mut signals, terminal.as_mut()).await,
+            Err(error) => Err(error),
+        },
     };
     // Closing frees the lock too, so a release of its own would only add a round trip.
-    let (outcome, closed) = match granted {
-        Ok(guard) => {
-            let outcome = hold(&guard, config, run, &mut signals, terminal.as_mut()).await;
-            (outcome, locks.close().await)
-        }
-        Err(outcome) => (outcome, locks.close().await.or(Ok(()))),
-    };
-    if let Err(error) = closed {
+    if let Err(error) = locks.close().await
+        && outcome.is_ok()
+    {
         say(format_args!("the lock will be free when its lease runs out: {error}"));
     }
     match outcome {
@@ -64,7 +64,8 @@ pub async fn run(config: &Config, run: &Run) -> Result<Exit> {
     }
 }
 
-async fn hold(
+/// Runs the command under the lock, and then sees `--min-hold` out.
+async fn under(
     guard: &Guard,
     config: &Config,
     run: &Run,
@@ -79,11 +80,11 @@ async fn hold(
         .env("POLYLOCK_NAME", guard.name())
         .env("POLYLOCK_TOKEN", guard.token().to_string())
         .env(nesting::VARIABLE, nesting::held_with(&run.name));
-    let (exit, rest) = match supervisor::run(command, guard, run.max_hold, signals, terminal).await?
-    {
-        Ending::Finished(exit) => (exit, run.min_hold.unwrap_or_default()),
-        Ending::CutShort(exit) => (exit, Duration::ZERO),
-    };
+    let (exit, rest) =
+        match supervisor::run(command, guard, run.max_hold, signals, terminal).await? {
+            Ending::Finished(exit) => (exit, run.min_hold.unwrap_or_default()),
+            Ending::CutShort(exit) => (exit, Duration::ZERO),
+        };
     let rest = rest.saturating_sub(granted.elapsed());
     if !rest.is_zero() {
         tokio::select! {

@@ -4,15 +4,13 @@ use std::future::poll_fn;
 use std::io;
 use std::task::Poll;
 
+use nix::libc;
 use nix::sys::signal::Signal::{self, *};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, sigaction};
 use tokio::signal::unix::{self, SignalKind};
 
 /// The signals with which a process is asked to end.
 pub const ENDING: [Signal; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
-
-/// The signals with which a terminal stops a job.
-pub const STOPPING: [Signal; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
 
 /// Some signals, as a stream of those that arrive. Each stays caught for good.
 pub struct Signals(Vec<(Signal, unix::Signal)>);
@@ -23,7 +21,8 @@ impl Signals {
     /// `nohup` ignores HUP, and a script shields its background jobs from the terminal by ignoring
     /// INT and QUIT. Those stay ignored, here and in the command.
     pub fn catch(on_terminal: bool) -> io::Result<Self> {
-        let is_shielded = |&signal: &Signal| (on_terminal || signal == SIGHUP) && is_ignored(signal);
+        let is_shielded =
+            |&signal: &Signal| (on_terminal || signal == SIGHUP) && is_ignored(signal);
         let all = ENDING.into_iter().chain([SIGUSR1, SIGUSR2]);
         Self::of(all.filter(|signal| !is_shielded(signal)))
     }
@@ -56,20 +55,19 @@ pub fn uncaught(signal: Signal, during: impl FnOnce()) {
     swap(signal, &caught);
 }
 
-fn is_ignored(signal: Signal) -> bool {
-    // Blocked, so that one which arrives in between is not lost.
-    let _ = SigSet::from(signal).thread_block();
-    let before = swap(signal, &action(SigHandler::SigDfl));
-    swap(signal, &before);
-    let _ = SigSet::from(signal).thread_unblock();
-    matches!(before.handler(), SigHandler::SigIgn)
+#[expect(unsafe_code, reason = "nix cannot read a signal's action without setting it")]
+pub fn is_ignored(signal: Signal) -> bool {
+    let mut action = libc::sigaction::from(action(SigHandler::SigDfl));
+    // SAFETY: it writes only to `action`.
+    unsafe { libc::sigaction(signal as i32, std::ptr::null(), &raw mut action) };
+    action.sa_sigaction == libc::SIG_IGN
 }
 
 fn action(handler: SigHandler) -> SigAction {
     SigAction::new(handler, SaFlags::empty(), SigSet::empty())
 }
 
-#[expect(unsafe_code, reason = "tokio can neither read a signal's action nor give it back")]
+#[expect(unsafe_code, reason = "tokio cannot give back a signal that it has caught")]
 fn swap(signal: Signal, new: &SigAction) -> SigAction {
     // SAFETY: every action set here is the default, or one that was in place before.
     unsafe { sigaction(signal, new) }.unwrap_or(*new)

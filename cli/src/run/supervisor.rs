@@ -8,10 +8,11 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal};
 use polylock::store::Clock;
-use polylock::{Error, ErrorKind, Guard, Name, Result};
+use polylock::{Guard, Result};
 
-use super::deadline::{Deadline, notice};
+use super::deadline::Deadline;
 use super::group::{Group, LAST_BREATH, LOOK_AGAIN, changed_child};
+use super::hold::Hold;
 use super::signals::{ENDING, Signals};
 use super::terminal::Terminal;
 use super::watchdog::Watchdog;
@@ -86,63 +87,6 @@ fn start(
         .inspect_err(|_| terminal.into_iter().for_each(Terminal::take))
 }
 
-/// The lock, as the source of deadlines.
-struct Hold<'a> {
-    guard: &'a Guard,
-    clock: Clock,
-    /// The longest that the guard has been good for. The config cannot tell: servers clamp leases.
-    span: Duration,
-    /// What the guard last promised. It stands even after a loss that was reported early.
-    promised: Deadline,
-    /// From `--max-hold`. The guard's own limit would free the lock while the command was dying.
-    limit: Deadline,
-    /// Set once there is reason to end the command sooner.
-    cut: Deadline,
-}
-
-impl<'a> Hold<'a> {
-    fn new(guard: &'a Guard, max_hold: Option<Duration>) -> Self {
-        let clock = Clock::system();
-        let (now, span) = (clock.now(), guard.valid_for());
-        let limit = max_hold
-            .map_or(Deadline::NEVER, |most| Deadline::ending(now + most, notice(span.min(most))));
-        let promised = Deadline::ending(now + span, notice(span));
-        Self { guard, clock, span, promised, limit, cut: Deadline::NEVER }
-    }
-
-    fn deadline(&mut self) -> Deadline {
-        // The clock is read first, so a pause in between can only make the deadline earlier.
-        let (now, valid) = (self.clock.now(), self.guard.valid_for());
-        if valid.is_zero() {
-            self.end_in(Duration::ZERO);
-        } else {
-            self.span = self.span.max(valid);
-            self.promised = Deadline::ending(now + valid, notice(self.span));
-        }
-        self.promised.and(self.limit).and(self.cut)
-    }
-
-    fn end_in(&mut self, delay: Duration) {
-        self.cut = self.cut.and(Deadline::starting(self.clock.now() + delay, notice(self.span)));
-    }
-
-    /// Why the command had to be ended.
-    fn cause(&self) -> &'static str {
-        if self.clock.now() >= self.limit.term {
-            "lost at --max-hold, so the command was ended"
-        } else if self.guard.is_held() {
-            "about to be lost for want of heartbeats, so the command was ended"
-        } else {
-            "lost while the command ran, so it was ended"
-        }
-    }
-
-    fn loss(&self, message: &str) -> Error {
-        let error = Error::new(ErrorKind::Lost, message);
-        Name::new(self.guard.name()).map_or(error.clone(), |name| error.with_name(&name))
-    }
-}
-
 struct Supervisor<'a> {
     hold: Hold<'a>,
     group: Group,
@@ -175,7 +119,8 @@ impl Supervisor<'_> {
                 }
                 return ending;
             }
-            let pause = self.enforce().min(if ended.is_some() { LOOK_AGAIN } else { Duration::MAX });
+            let pause =
+                self.enforce().min(if ended.is_some() { LOOK_AGAIN } else { Duration::MAX });
             tokio::select! {
                 () = tokio::time::sleep(pause) => {}
                 () = &mut lost, if !is_lost => is_lost = true,
@@ -227,7 +172,7 @@ impl Supervisor<'_> {
             self.replace_watchdog(deadline);
         }
         let left = deadline.kill.since(self.hold.clock.now());
-        let often = (notice(self.hold.span) / 4).max(LOOK_AGAIN);
+        let often = self.hold.pace().max(LOOK_AGAIN);
         if left.is_zero() {
             // In case the watchdog is the one that has been stopped.
             self.is_doomed = true;

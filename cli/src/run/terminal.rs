@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::signal::Signal::{self, *};
-use nix::sys::signal::{SigSet, raise};
+use nix::sys::signal::{SigSet, SigmaskHow, raise};
 use nix::unistd::{Pid, getpgrp, getsid, tcgetpgrp, tcsetpgrp};
 
 use super::group::Group;
-use super::signals::{self, STOPPING, Signals};
+use super::signals::{self, Signals};
 
 /// A job that has been stopped and continued has heard CONT by then.
 const CONTINUED_WITHIN: Duration = Duration::from_millis(250);
@@ -24,6 +24,8 @@ pub struct Terminal {
     job: Group,
     /// Whether the command is to have the terminal whenever the job is in the foreground.
     wanted: bool,
+    /// Whether the job has been told to stop, and waits for the command to do so first.
+    is_stopping: bool,
     /// Whether Ctrl-C has reached the command and not the job.
     owes_interrupt: bool,
 }
@@ -33,12 +35,18 @@ impl Terminal {
         let device = Arc::new(File::open("/dev/tty").ok()?);
         // In a pipeline the terminal may be a pager's, so the command gets it only when it asks.
         let wanted = io::stdin().is_terminal() && io::stdout().is_terminal();
-        Some(Self { device, job: Group(getpgrp()), wanted, owes_interrupt: false })
+        Some(Self {
+            device,
+            job: Group(getpgrp()),
+            wanted,
+            is_stopping: false,
+            owes_interrupt: false,
+        })
     }
 
     /// Catches the signals that [`on_signal`](Self::on_signal) takes, until [`end`](Self::end).
     pub fn catch() -> io::Result<Signals> {
-        Signals::of(STOPPING.into_iter().chain([SIGCONT, SIGWINCH]))
+        Signals::of(stopping().chain([SIGCONT, SIGWINCH]))
     }
 
     /// Whether the command is to have the terminal now.
@@ -49,7 +57,7 @@ impl Terminal {
     /// Puts `group` in the foreground. It is safe between `fork` and `exec`.
     pub fn give(&self, group: Group) {
         // From the background, this would stop the caller unless it blocks TTOU.
-        let before = SigSet::from(SIGTTOU).thread_swap_mask(nix::sys::signal::SigmaskHow::SIG_BLOCK);
+        let before = SigSet::from(SIGTTOU).thread_swap_mask(SigmaskHow::SIG_BLOCK);
         let _ = tcsetpgrp(&self.device, group.0);
         let _ = before.and_then(|mask| mask.thread_set_mask());
     }
@@ -69,14 +77,18 @@ impl Terminal {
                 self.take();
                 self.job.signal(SIGCONT);
             }
-            _ => command.signal(signal),
+            _ => {
+                self.is_stopping |= signal == SIGTSTP;
+                command.signal(signal);
+            }
         }
     }
 
     /// Acts on the command having been stopped by `signal`.
     pub async fn on_stop(&mut self, signal: Signal, command: Group) {
         let is_lent = self.is_with(command);
-        match signal {
+        // A command that had just stopped to ask for the terminal never hears of Ctrl-Z.
+        match if self.is_stopping { SIGTSTP } else { signal } {
             SIGTTIN | SIGTTOU if is_lent || self.is_with(self.job) => self.wanted = true,
             // With no shell to bring the job forward, the command would keep the lock for ever.
             SIGTTIN | SIGTTOU if !self.stop_job(SIGTTIN).await => command.signal(SIGHUP),
@@ -99,7 +111,7 @@ impl Terminal {
             self.take();
             self.owes_interrupt = unasked == Some(SIGINT);
         }
-        STOPPING.into_iter().for_each(signals::restore);
+        stopping().for_each(signals::restore);
     }
 
     /// Dies of INT, and lets the rest of the job have a Ctrl-C that it has missed. It returns if
@@ -121,7 +133,8 @@ impl Terminal {
         tokio::time::timeout(CONTINUED_WITHIN, continued.next()).await.is_ok()
     }
 
-    fn resume(&self, command: Group) {
+    fn resume(&mut self, command: Group) {
+        self.is_stopping = false;
         if self.is_due() {
             self.give(command);
         }
@@ -131,4 +144,10 @@ impl Terminal {
     fn is_with(&self, group: Group) -> bool {
         tcgetpgrp(&self.device) == Ok(group.0)
     }
+}
+
+/// The signals with which a terminal stops a job. A shell has TSTP ignored where it could not cope
+/// with a stop, as inside `$(...)`.
+fn stopping() -> impl Iterator<Item = Signal> {
+    [SIGTTIN, SIGTTOU].into_iter().chain((!signals::is_ignored(SIGTSTP)).then_some(SIGTSTP))
 }
