@@ -129,6 +129,9 @@ fn an_error_names_the_key_and_where_it_came_from() {
     assert_refused(from_file("[redis]\npasword = 'hunter2'"), &["redis.pasword", "locks.toml"]);
     assert_refused(from_file("lease = '1ms'"), &["lease", "locks.toml", "200ms"]);
     assert_refused(from_file("password = hunter2"), &["locks.toml", "line 2", "quotes"]);
+    assert_refused(from_file("password =\u{a0}'hunter2'"), &["line 2", "no-break"]);
+    assert_refused(from_file("password = 'hunter2'\rlease = 3"), &["line 2", "CR alone"]);
+    assert_refused(from_file("```toml"), &["line 2", "```"]);
     assert_refused(from_file("password = ['hunter2']"), &["password", "one value"]);
     assert_refused(from_file("tls = 'hunter2'"), &["tls", "a section"]);
     assert_refused(from_file("password = 'hunter2'\npassword_file = 'p'"), &["not both"]);

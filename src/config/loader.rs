@@ -179,14 +179,27 @@ impl Layer {
     fn toml(origin: Metadata, text: &str) -> Result<Self> {
         // The parser's own message shows the whole line, which may hold a password.
         let mut values: Dict = Toml::from_str(text).map_err(|error| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            let split = error.span().and_then(|span| text.split_at_checked(span.start));
+            let (before, after) = split.unwrap_or_default();
             let line = before.matches('\n').count() + 1;
             let problem = error.message().replace('\n', ": ");
-            let hint = "text must be in quotes, as in lease = \"10s\"";
+            let hint = hint(after);
             invalid(format!("{} is not TOML at line {line}: {problem} ({hint})", origin.name))
         })?;
         values.values_mut().for_each(spell_out);
         Ok(Self { origin, values })
+    }
+}
+
+/// The likely cure for a file that stops being TOML where `rest` starts.
+fn hint(rest: &str) -> &'static str {
+    match rest.chars().next() {
+        Some('`') => "leave out the ``` around it",
+        Some('\r') if !rest.starts_with("\r\n") => "lines must end in LF or CRLF, not in CR alone",
+        Some(space) if space.is_whitespace() && !space.is_ascii() => {
+            "it has a no-break or other unusual space: type a plain one"
+        }
+        _ => "text must be in straight quotes, as in lease = \"10s\"",
     }
 }
 

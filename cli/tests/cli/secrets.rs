@@ -63,9 +63,10 @@ fn stays_secret(url: &str, zookeeper_auth: &str) -> Result<()> {
         call("run a -- sh -e look", "trace")?.expect(0).says("granted").says("\"holders\":[{");
     }
     site.write("polylock.toml", &plain)?;
-    for words in ["run a @ -- env", "check @", "release a --force @", "migrate status @"] {
+    for words in ["run a @ -- env", "release a --force @", "migrate status @"] {
         call(&words.replace('@', &format!("--url {}", with(PASSWORD))), "trace")?.expect(0);
     }
+    call(&format!("check --url {}", with(PASSWORD)), "trace")?.says("Result:");
     let wrong = format!("run a --url {} -- echo ran", with(&format!("{PASSWORD}x")));
     call(&wrong, "trace")?.expect(77);
     refused(call(&wrong, "")?, 77, url);
