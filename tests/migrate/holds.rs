@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use polylock::{ErrorKind, Guard, Result};
+use polylock::{ErrorKind, Guard, Locks, Result};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
@@ -108,7 +108,7 @@ async fn giving_up_on_the_second_half_frees_the_first() -> Result<()> {
     let during = old.to(&new).await?;
     old.cut_over(&new).await?;
     let _held = new.plain().await?.locks.lock("a").await?;
-    let old_queue = polylock::Locks::new(during.links[0].clone());
+    let old_queue = Locks::new(during.links[0].clone());
 
     assert!(during.is_kept_from("a").await);
     assert!(!old_queue.status("a").await?.is_held());
@@ -186,5 +186,24 @@ async fn an_observer_sees_each_term_once_through_the_steps() -> Result<()> {
 
     assert!(served.is_sorted_by(|a, b| a.1 < b.1));
     assert_eq!(seen.await.unwrap(), served);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_ticket_that_waits_on_the_new_backend_through_the_cut_over_joins_again() -> Result<()> {
+    let (old, new) = sites().await?;
+    let (holder, next) = (old.to(&new).await?, old.to(&new).await?);
+    let held = holder.locks.lock("a").await?;
+    holder.links[1].disconnect();
+    holder.links[0].expire();
+    let waiter = queue(&next).await;
+    // The new backend moves on, so the offset is too small for the waiter's position.
+    for _ in 0..50 {
+        Locks::new(next.links[1].clone()).lock("other").await?.release().await?;
+    }
+
+    old.cut_over(&new).await?;
+    holder.reconnect();
+    assert!(waiter.await.unwrap()?.token() > held.token());
     Ok(())
 }
