@@ -29,6 +29,7 @@ pub mod migrate;
 pub use polylock_api::*;
 #[cfg(feature = "etcd")]
 pub use polylock_etcd::{EtcdLock, EtcdOptions};
+pub use polylock_file::{FileLock, FileOptions};
 
 pub use self::config::{Config, Url, parse_duration};
 pub use self::connect::connect;

@@ -5,6 +5,10 @@ use polylock::{Client, Error, ErrorKind, Locks, Name, Result};
 /// The locks of the enclosing runs, as `<encoded name>=<pid>@<host>` with spaces between.
 pub const VARIABLE: &str = "POLYLOCK_HELD";
 
+pub fn is_nested() -> bool {
+    std::env::var_os(VARIABLE).is_some()
+}
+
 /// The value of [`VARIABLE`] for a command that this process runs under `name`.
 pub fn held_with(name: &Name) -> String {
     let own = mark(name, &Client::current());

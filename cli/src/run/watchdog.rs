@@ -21,6 +21,7 @@ use polylock::store::{Clock, Moment};
 
 use super::deadline::Deadline;
 use super::group::{Group, LAST_BREATH, LOOK_AGAIN};
+use super::nesting;
 
 /// It lacks the word "polylock", so that killing by that name leaves the watchdog to do its job.
 const TITLE: &str = "lock-watchdog";
@@ -146,6 +147,15 @@ impl Watch {
         while !self.is_done() && self.wait(end, Deadline::and) {}
     }
 
+    /// A nested `polylock` is in the group of the enclosing run, and its command is not. It may
+    /// have been killed because the enclosing lock is about to pass on.
+    fn on_death(&mut self) {
+        self.line = None;
+        if nesting::is_nested() {
+            self.group.signal(Signal::SIGKILL);
+        }
+    }
+
     /// While `polylock` lives, it is the one to end the watch.
     fn is_done(&self) -> bool {
         self.line.is_none() && self.group.is_empty()
@@ -159,7 +169,7 @@ impl Watch {
             Some(line) if readable(line, left.min(NAP)) => {
                 match read_order(line) {
                     Some((_, new)) => self.deadline = merge(self.deadline, new),
-                    None => self.line = None,
+                    None => self.on_death(),
                 }
                 return true;
             }

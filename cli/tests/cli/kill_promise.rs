@@ -112,6 +112,13 @@ fn on_files_a_killed_polylock_frees_its_lock_as_soon_as_its_command_is_gone() ->
 }
 
 #[test]
+fn the_command_of_a_nested_run_ends_with_the_outer_lock() -> Result<()> {
+    let site = Site::new()?;
+    let run = Stubborn::start(&site, "run a -- polylock run b --lease 1h", "wait")?;
+    run.outlived_after(|| run.polylock.signal(SIGSTOP)).map(drop)
+}
+
+#[test]
 fn a_short_stop_costs_nothing() -> Result<()> {
     let site = Site::new()?;
     let holder = site.start("run a --lease 30s", STAY)?;

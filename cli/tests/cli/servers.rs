@@ -1,6 +1,7 @@
 //! The shared servers, and what only a server can show.
 
 use std::sync::LazyLock;
+use std::thread::sleep;
 
 use anyhow::Result;
 use polylock_conformance::proxy::Proxies;
@@ -8,7 +9,7 @@ use polylock_conformance::servers::{Etcd, Redis, Setup, Topology, ZooKeeper};
 use polylock_conformance::{Link, LinkFault};
 
 use crate::kill_promise::Stubborn;
-use crate::site::{Backend, Site};
+use crate::site::{Backend, LEASE, Site};
 
 pub fn shared(backend: Backend) -> &'static dyn Topology {
     static REDIS: LazyLock<Redis> =
@@ -53,6 +54,21 @@ fn cut_off_from_etcd() -> Result<()> {
 #[test]
 fn cut_off_from_a_zookeeper_that_granted_a_far_shorter_lease() -> Result<()> {
     a_run_that_is_cut_off_ends_its_group_in_time(Backend::ZooKeeper, "--lease 1h")
+}
+
+#[test]
+fn an_outage_of_a_third_of_the_lease_does_not_disturb_the_command() -> Result<()> {
+    let (site, server) = (Site::on(Backend::Etcd)?, shared(Backend::Etcd));
+    let link = Proxies::to(&server.addresses())?;
+    let url = server.url_via(&link.addresses());
+    let holder = site.hold(&format!("run a --url {url} --lease {:?}", LEASE * 3))?;
+    link.fail(LinkFault::Reset);
+    sleep(LEASE);
+    link.heal();
+    sleep(LEASE * 2);
+    site.stop()?;
+    holder.wait()?.expect(0).says("cannot renew");
+    Ok(())
 }
 
 #[test]
