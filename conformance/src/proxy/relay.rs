@@ -20,6 +20,7 @@ const BACKLOG: usize = 16_384;
 /// How long a close trails bytes that were held, since a server may drop the requests of a client
 /// that it knows to be gone.
 const TRAIL: Duration = Duration::from_millis(250);
+const REDIAL: Duration = Duration::from_millis(20);
 
 pub(super) async fn serve(
     listener: TcpListener,
@@ -70,7 +71,7 @@ impl Relay {
             self.touch();
             return reset(client);
         }
-        let Ok(mut server) = TcpStream::connect(upstream).await else {
+        let Ok(mut server) = self.dial(upstream).await else {
             self.until(|rules| rules.fault(self.source) != Some(LinkFault::Silence)).await;
             return reset(client);
         };
@@ -89,6 +90,16 @@ impl Relay {
                 reset(server);
             }
             _ = both => {}
+        }
+    }
+
+    async fn dial(&self, upstream: SocketAddr) -> std::io::Result<TcpStream> {
+        let limit = Instant::now() + self.rules.borrow().patience;
+        loop {
+            match TcpStream::connect(upstream).await {
+                Err(_) if Instant::now() < limit => tokio::time::sleep(REDIAL).await,
+                connected => return connected,
+            }
         }
     }
 
@@ -114,7 +125,11 @@ impl Relay {
             Direction::Reply => &self.counters.reply_bytes,
         };
         let mut buffer = vec![0; 16 * 1024];
+        let mut greets = direction == Direction::Request;
         while let Ok(length @ 1..) = from.read(&mut buffer).await {
+            if std::mem::take(&mut greets) {
+                self.rules.borrow().amend_greeting(&mut buffer[..length]);
+            }
             count.fetch_add(length as u64, SeqCst);
             let latency = self.rules.borrow().latency(self.source);
             if latency > self.rules.borrow().delay {

@@ -13,6 +13,10 @@ const LATE: Duration = Duration::from_millis(50);
 #[derive(Debug, Default)]
 pub(super) struct Rules {
     pub delay: Duration,
+    /// For how long a server that refuses a connection is tried again.
+    pub patience: Duration,
+    /// A text to replace in what a client sends first, and its replacement of the same length.
+    pub greeting: Option<(String, String)>,
     failure: Option<Failure>,
     /// Counts the resets ever ordered, so that one which is healed at once still happens.
     pub resets: u64,
@@ -41,6 +45,13 @@ impl Rules {
     pub fn set(&mut self, failure: Option<Failure>) {
         self.resets += u64::from(failure.as_ref().is_some_and(|it| it.fault == LinkFault::Reset));
         self.failure = failure;
+    }
+
+    pub fn amend_greeting(&self, bytes: &mut [u8]) {
+        let Some((old, new)) = &self.greeting else { return };
+        if let Some(at) = bytes.windows(old.len()).position(|it| it == old.as_bytes()) {
+            bytes[at..].iter_mut().zip(new.bytes()).for_each(|(byte, new)| *byte = new);
+        }
     }
 
     pub fn fault(&self, source: SocketAddr) -> Option<LinkFault> {

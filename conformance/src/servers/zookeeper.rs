@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
@@ -60,7 +61,14 @@ impl ZooKeeper {
                 ("data/myid", id.to_string()),
                 ("hosts", hosts(id, count, ports.host)),
             ];
-            Server::spawn(program(&classpath, setup), &files, ports, setup)
+            let member = Server::spawn(program(&classpath, setup), &files, ports, setup)?;
+            if let [_, quorum, election] = &member.fronts[..] {
+                // A follower may call before its leader listens, and gives up on a reset.
+                quorum.set_patience(Duration::from_secs(3));
+                // A member asks to be called back where it listens, which is past its proxy.
+                election.amend_greetings();
+            }
+            Ok(member)
         };
         let zookeeper = Self { members: (1..).zip(ports).map(spawn).collect::<Result<_>>()? };
         zookeeper.settle()?;
@@ -133,8 +141,8 @@ fn program(classpath: &str, setup: &Setup) -> Program {
     Program { path: "java".into(), args: args.map(str::to_owned).collect(), install: INSTALL }
 }
 
-/// Members listen where their own name leads, and tell each other that name in elections. So it is
-/// by resolving names differently that they come to call each other's proxies.
+/// Members listen where their own name leads. So it is by resolving names differently that they
+/// come to call each other's proxies.
 fn hosts(own: usize, count: usize, others: Ipv4Addr) -> String {
     let host = |id| if id == own { Ipv4Addr::LOCALHOST } else { others };
     let members: String = (1..=count).map(|id| format!("{} member{id}\n", host(id))).collect();
