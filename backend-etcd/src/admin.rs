@@ -30,9 +30,9 @@ struct LeaseBug {
 const LEASE_BUGS: [LeaseBug; 2] = [
     LeaseBug {
         fixed: &[[3, 4, 31], [3, 5, 13]],
-        severity: Severity::Unsafe,
-        effect: "lets a leader that stalled for longer than a lease revoke live leases, so a lock \
-                 can pass on before its holder hears of it",
+        severity: Severity::Warning,
+        effect: "lets a leader that has stalled revoke live leases, which polylock survives only \
+                 if it can move to a new lease in time",
     },
     LeaseBug {
         fixed: &[[3, 4, 38], [3, 5, 23], [3, 6, 5]],
@@ -157,7 +157,7 @@ fn lease_bugs(version: &str) -> Vec<Finding> {
 
 #[cfg(test)]
 mod tests {
-    use Severity::{Note, Unsafe};
+    use Severity::{Note, Warning};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -166,11 +166,11 @@ mod tests {
     #[test]
     fn lease_bugs_are_known_by_release_line() {
         let cases: [(&str, &[Severity]); 9] = [
-            ("3.3.27", &[Unsafe, Note]),
-            ("3.4.30", &[Unsafe, Note]),
+            ("3.3.27", &[Warning, Note]),
+            ("3.4.30", &[Warning, Note]),
             ("3.4.31", &[Note]),
             ("3.4.38", &[]),
-            ("3.5.12", &[Unsafe, Note]),
+            ("3.5.12", &[Warning, Note]),
             ("3.6.0-rc.1", &[Note]),
             ("3.6.5", &[]),
             ("3.7.0", &[]),

@@ -20,6 +20,7 @@ mod batch;
 mod connection;
 mod error;
 mod layout;
+mod lease;
 mod listen;
 mod member;
 mod options;

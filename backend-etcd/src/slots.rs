@@ -47,6 +47,11 @@ impl Slots {
         self.tickets.get(&serial).map(|&(_, slot)| slot)
     }
 
+    /// The slot of every ticket that may be in a queue.
+    pub fn taken(&self) -> impl Iterator<Item = (&Name, Slot)> {
+        self.tickets.values().map(|(name, slot)| (name, *slot))
+    }
+
     /// Frees the slot of a ticket that is known to be gone.
     pub fn free(&mut self, serial: Serial) {
         let Some((name, slot)) = self.tickets.remove(&serial) else { return };

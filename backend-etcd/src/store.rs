@@ -6,9 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use etcd_client::{
-    Compare, CompareOp, KeyValue, PutOptions, Txn, TxnOp, TxnOpResponse, WatchOptions,
-};
+use etcd_client::{Compare, CompareOp, KeyValue, Txn, TxnOp, TxnOpResponse, WatchOptions};
 use polylock_api::admin::Admin;
 use polylock_api::store::{Layout, Notices, Session, SessionId, Store, granted};
 use polylock_api::{Address, Capabilities, Error, ErrorKind, Name, Result, Settings, Status};
@@ -16,7 +14,9 @@ use polylock_api::{Address, Capabilities, Error, ErrorKind, Name, Result, Settin
 use crate::EtcdOptions;
 use crate::batch::GROUP;
 use crate::connection::Connection;
+use crate::error::malformed;
 use crate::layout::{Ticket, entry};
+use crate::lease::put;
 use crate::listen::open;
 use crate::read::in_queue_order;
 use crate::session::EtcdSession;
@@ -83,12 +83,21 @@ impl Store for EtcdStore {
         let mut holders = self.queue(name).await?;
         holders.truncate(granted(holders.iter().map(|stored| Ticket::read(stored).mode)));
         let mut removed = 0;
-        for holders in holders.chunks(GROUP) {
-            let evict =
-                || Txn::new().and_then(Vec::from_iter(holders.iter().map(|h| self.evict(h))));
-            let answers = self.connection.txn(evict).await?.op_responses();
-            let was_there = |answer: &_| matches!(answer, TxnOpResponse::Txn(t) if t.succeeded());
-            removed += answers.into_iter().filter(was_there).count();
+        while !holders.is_empty() {
+            let next = holders.split_off(holders.len().saturating_sub(GROUP));
+            let evict = || Txn::new().and_then(Vec::from_iter(next.iter().map(|h| self.evict(h))));
+            for (holder, answer) in
+                next.iter().zip(self.connection.txn(evict).await?.op_responses())
+            {
+                let TxnOpResponse::Txn(eviction) = answer else { return Err(malformed()) };
+                removed += usize::from(eviction.succeeded());
+                // One that is still there has moved to a new lease meanwhile.
+                if let [TxnOpResponse::Get(now)] = &eviction.op_responses()[..] {
+                    let is_same =
+                        |now: &&KeyValue| now.create_revision() == holder.create_revision();
+                    holders.extend(now.kvs().iter().filter(is_same).cloned());
+                }
+            }
         }
         Ok(removed)
     }
@@ -135,12 +144,13 @@ impl EtcdStore {
     /// Deletes a ticket if it is still there, and leaves a note where its session is watching.
     fn evict(&self, holder: &KeyValue) -> TxnOp {
         let Ticket { key, position, owner, .. } = Ticket::read(holder);
-        let leased = PutOptions::new().with_lease(holder.lease());
-        let note =
-            owner.map(|owner| TxnOp::put(self.connection.keys.note(owner), "", Some(leased)));
-        let is_there = Compare::create_revision(key.clone(), CompareOp::Equal, position);
-        let ops = Vec::from_iter(note.into_iter().chain([TxnOp::delete(key, None)]));
-        TxnOp::txn(Txn::new().when([is_there]).and_then(ops))
+        let note = owner.map(|owner| put(self.connection.keys.note(owner), "", holder.lease()));
+        let is_unchanged = [
+            Compare::create_revision(key.clone(), CompareOp::Equal, position),
+            Compare::lease(key.clone(), CompareOp::Equal, holder.lease()),
+        ];
+        let ops = Vec::from_iter(note.into_iter().chain([TxnOp::delete(key.clone(), None)]));
+        TxnOp::txn(Txn::new().when(is_unchanged).and_then(ops).or_else([TxnOp::get(key, None)]))
     }
 }
 

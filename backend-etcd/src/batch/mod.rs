@@ -13,8 +13,9 @@ use polylock_api::store::{Batch, Claim, Join, Outcome, Serial};
 use polylock_api::{Error, ErrorKind, Mode, Name, Result};
 
 use crate::connection::Connection;
-use crate::error::expired;
+use crate::error::{expired, malformed};
 use crate::layout::{sequence_value, ticket_value};
+use crate::lease::{moving, put};
 use crate::read::AT_ONCE;
 use crate::session::EtcdSession;
 
@@ -63,8 +64,10 @@ impl EtcdSession {
         let mut outcomes = vec![Outcome::Removed; batch.joins.len()];
         match self.connection.txn(|| self.transaction(&plan)).await {
             Ok(answer) if answer.succeeded() => self.place(&plan, &answer, &mut outcomes)?,
-            Ok(answer) if !has_sequence(&answer) => return Err(expired()),
-            Ok(_) => self.recover(&plan, &mut outcomes).await?,
+            Ok(answer) => {
+                check_applied(batch, &answer)?;
+                self.recover(&plan, &mut outcomes).await?;
+            }
             Err(error) if error.kind() == ErrorKind::LimitExceeded => {
                 outcomes.fill(self.refuse(&plan, resent, error).await?);
             }
@@ -112,12 +115,13 @@ impl EtcdSession {
 
     fn transaction(&self, Plan { batch, leaves, runs }: &Plan<'_>) -> Txn {
         let Connection { keys, settings, .. } = &*self.connection;
+        let lease = self.lease.lock().id;
         let mut ops = Vec::with_capacity(leaves.len() + runs.len() + batch.joins.len() + 1);
         ops.extend(leaves.iter().map(|(_, key)| TxnOp::delete(key.as_str(), None)));
         for Run { name, joins, look } in runs {
             let mut puts = joins.iter().map(|(_, join, key)| {
                 let claim = Claim::new(batch, join, &settings.client);
-                self.put(key.clone(), ticket_value(join.serial, claim))
+                put(key.clone(), ticket_value(join.serial, claim), lease)
             });
             let (queue, all) = (keys.queue(name), GetOptions::new().with_prefix());
             match look {
@@ -135,11 +139,12 @@ impl EtcdSession {
         }
         let mut ops = grouped(ops);
         let (key, sequence) = (keys.sequence(self.id), sequence_value(batch.sequence));
+        let mut conditions = vec![Compare::value(key.clone(), CompareOp::Less, sequence.clone())];
         if !runs.is_empty() {
-            ops.push(self.put(key.clone(), sequence.clone()));
+            conditions.push(self.is_on(lease));
+            ops.push(put(key.clone(), sequence, lease));
         }
-        let is_new = Compare::value(key.clone(), CompareOp::Less, sequence);
-        Txn::new().when([is_new]).and_then(ops).or_else([TxnOp::get(key, None)])
+        Txn::new().when(conditions).and_then(ops).or_else([TxnOp::get(key, None)])
     }
 
     /// Carries out the leaves of a batch that etcd has no room for, and refuses its joins.
@@ -161,13 +166,15 @@ impl EtcdSession {
     }
 }
 
-/// Whether a transaction that did not run found the session's sequence, which ends with its lease.
-fn has_sequence(answer: &TxnResponse) -> bool {
-    matches!(&answer.op_responses()[..], [TxnOpResponse::Get(key)] if key.count() > 0)
+/// Says why a batch's transaction did not run, unless that is because an earlier attempt did.
+fn check_applied(batch: &Batch, answer: &TxnResponse) -> Result<()> {
+    let [TxnOpResponse::Get(found)] = &answer.op_responses()[..] else { return Err(malformed()) };
+    let stored = found.kvs().first().ok_or_else(expired)?.value();
+    (stored >= sequence_value(batch.sequence).as_bytes()).then_some(()).ok_or_else(moving)
 }
 
 /// Nests operations, which may be too many for one level.
-fn grouped(ops: Vec<TxnOp>) -> Vec<TxnOp> {
+pub(crate) fn grouped(ops: Vec<TxnOp>) -> Vec<TxnOp> {
     let (groups, mut ops) = (ops.len().div_ceil(GROUP), ops.into_iter());
     let group = |_| TxnOp::txn(Txn::new().and_then(Vec::from_iter(ops.by_ref().take(GROUP))));
     (0..groups).map(group).collect()

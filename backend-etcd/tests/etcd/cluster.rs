@@ -1,10 +1,14 @@
 //! Three members, of which some die, freeze or lose the others.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use polylock_api::ErrorKind;
+use futures_util::future::try_join_all;
+use polylock_api::{ErrorKind, Settings};
 use polylock_conformance::servers::{Etcd, Port, Setup, Topology};
 use tokio::time::sleep;
 
@@ -59,6 +63,51 @@ async fn clients_leave_a_member_that_is_frozen_or_has_no_leader() -> Result<()> 
         connect(&members, &settings).await?.lock("a").await?.release().await?;
         etcd.heal()?;
     }
+    Ok(())
+}
+
+/// The lease of each leased key in the namespace.
+fn leases(etcd: &Etcd, settings: &Settings) -> Result<BTreeSet<i64>> {
+    let stored = etcd.etcdctl(&["get", "--prefix", "-w", "json", &key(settings, "")])?;
+    let stored: serde_json::Value = serde_json::from_str(&stored)?;
+    let keys = stored["kvs"].as_array().expect("a session has keys");
+    Ok(keys.iter().filter_map(|key| key["lease"].as_i64()).collect())
+}
+
+#[tokio::test]
+async fn a_former_leader_that_revokes_the_lease_it_knew_takes_nothing() -> Result<()> {
+    let (etcd, settings) = (Etcd::start(3, &Setup::default())?, settings());
+    let locks = connect(&etcd.addresses(), &settings).await?;
+    let guards = try_join_all((0..300).map(|n| locks.lock(format!("n{n}")).into_future())).await?;
+    let waiter = Waiter::behind_holder(&locks, "n0").await?;
+    let (before, known) = (locks.list("n").await?, leases(&etcd, &settings)?);
+
+    // Batches go on all the while, and leave their tickets behind.
+    let is_moved = AtomicBool::new(false);
+    let elect = async {
+        etcd.members()[etcd.leader()?].kill();
+        renewed(&guards[0], settings.lease).await.map(|()| is_moved.store(true, SeqCst))
+    };
+    let keep_locking = async {
+        let mut more = Vec::new();
+        while !is_moved.load(SeqCst) {
+            more.push(locks.lock(format!("more{}", more.len())).await?);
+        }
+        Ok(more)
+    };
+    let ((), more) = tokio::try_join!(elect, keep_locking)?;
+    assert!(leases(&etcd, &settings)?.is_disjoint(&known));
+    for lease in known {
+        etcd.etcdctl(&["lease", "revoke", &format!("{lease:x}")])?;
+    }
+
+    renewed(&guards[0], settings.lease).await?;
+    assert_eq!(locks.list("n").await?, before);
+    assert_eq!(locks.list("more").await?.len(), more.len());
+    assert_eq!(locks.force_release("n0").await?, 1);
+    assert!(waiter.granted().await?.is_held());
+    locks.close().await?;
+    assert_eq!(keys(&etcd, &settings, "")?, [key(&settings, ".format")]);
     Ok(())
 }
 

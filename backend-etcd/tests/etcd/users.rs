@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
-use polylock_api::admin::Severity;
 use polylock_api::{ErrorKind, Name, Secret, Settings};
 use polylock_conformance::servers::{Authority, Etcd, Setup, Topology};
 use tempfile::NamedTempFile;
@@ -62,7 +61,10 @@ async fn the_least_rights_are_enough_for_everything_and_fewer_are_refused() -> R
     renewed(&waiter.granted().await?, app.lease).await?;
     assert!(admin(&locks).swap_record(None, "record").await?);
     let findings = admin(&locks).inspect().await?.findings;
-    assert!(findings.iter().all(|finding| finding.severity != Severity::Warning), "{findings:?}");
+    assert!(
+        findings.iter().all(|finding| !finding.message.contains("cannot serve")),
+        "{findings:?}"
+    );
     other.close().await?;
 
     // A user's tickets are spread over leases.
