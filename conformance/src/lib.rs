@@ -2,12 +2,16 @@
 
 #[cfg(feature = "tool")]
 pub mod bench;
+#[cfg(feature = "tool")]
+pub mod compare;
 #[cfg(feature = "redis")]
 pub mod controls;
 pub mod history;
 #[cfg(feature = "tool")]
 pub mod migration;
 pub mod proxy;
+#[cfg(feature = "tool")]
+pub mod report;
 pub mod servers;
 pub mod soak;
 mod subject;

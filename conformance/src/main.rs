@@ -25,6 +25,8 @@ enum Command {
     Bench(command::bench::Bench),
     /// Put one target through random faults under load, and check the history
     Soak(command::soak::Soak),
+    /// Set the backends side by side: guarantees, faults and speed
+    Compare(command::compare::Compare),
     /// Print the targets, and what each scenario shows
     List,
     #[command(hide = true)]
@@ -50,6 +52,7 @@ async fn execute(command: Command) -> Result<ExitCode> {
         Command::Run(run) => run.execute().await,
         Command::Bench(bench) => bench.execute().await,
         Command::Soak(soak) => soak.execute().await,
+        Command::Compare(compare) => compare.execute().await,
         Command::List => command::list::execute(),
         Command::Worker(args) => worker::main(args).await.map(|()| ExitCode::SUCCESS),
     }

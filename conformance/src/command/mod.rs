@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod choice;
+pub mod compare;
 pub mod list;
 pub mod output;
 pub mod run;

@@ -33,6 +33,9 @@ pub struct Run {
     /// Write the results to this file as JUnit XML
     #[arg(long, value_name = "F")]
     junit: Option<PathBuf>,
+    /// Write the results to this file as one HTML page
+    #[arg(long, value_name = "F")]
+    html: Option<PathBuf>,
 }
 
 impl Run {
@@ -41,6 +44,7 @@ impl Run {
         let scenarios = choice::scenarios(&self.scenarios)?;
         let json = Output::create(self.json.as_deref())?;
         let junit = Output::create(self.junit.as_deref())?;
+        let html = Output::create(self.html.as_deref())?;
 
         let seed = self.seed.unwrap_or_else(|| fastrand::u32(..).into());
         let binary = std::env::current_exe().context("cannot find this program's own file")?;
@@ -60,6 +64,7 @@ impl Run {
         print(&results)?;
         json.write(|| Ok(serde_json::to_string_pretty(&results)?))?;
         junit.write(|| results.to_junit())?;
+        html.write(|| polylock_conformance::report::results_page(&results))?;
         Ok(if results.tally().failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

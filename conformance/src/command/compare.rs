@@ -1,0 +1,93 @@
+//! `compare`: the backends side by side.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use polylock::Config;
+use polylock::config::Loader;
+use polylock_conformance::compare::{Contender, compare};
+use polylock_conformance::report;
+use polylock_conformance::suite::Runner;
+use polylock_conformance::targets::{Remote, Target};
+
+use super::choice;
+use super::output::{Output, print, progress};
+
+#[derive(clap::Args)]
+pub struct Compare {
+    /// A target to start; may be repeated [default: all in this build, unless a server is named]
+    #[arg(long = "target", value_name = "T", value_delimiter = ',')]
+    targets: Vec<Target>,
+    /// A server of your own, which gets load in a throw-away namespace and no faults; may be
+    /// repeated
+    #[arg(long = "url", value_name = "U")]
+    urls: Vec<String>,
+    /// Like --url, from a polylock.toml with its credentials and TLS; may be repeated
+    #[arg(long = "config", value_name = "F")]
+    configs: Vec<PathBuf>,
+    /// The seed of every random choice [default: a new one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Write the report to this file as one HTML page
+    #[arg(long, value_name = "F")]
+    html: Option<PathBuf>,
+    /// Write the figures and the results to this file as JSON
+    #[arg(long, value_name = "F")]
+    json: Option<PathBuf>,
+}
+
+impl Compare {
+    pub async fn execute(self) -> Result<ExitCode> {
+        let contenders = self.contenders()?;
+        let html = Output::create(self.html.as_deref())?;
+        let json = Output::create(self.json.as_deref())?;
+
+        let seed = self.seed.unwrap_or_else(|| fastrand::u32(..).into());
+        let binary = std::env::current_exe().context("cannot find this program's own file")?;
+        let names: Vec<_> = contenders.iter().map(Contender::name).collect();
+        progress(format_args!("starting {} with seed {seed}", names.join(", ")));
+        let runner = Runner::new(seed).worker(binary);
+        let comparison = compare(&runner, &contenders, |line| progress(line)).await?;
+
+        print(comparison.to_string().trim_end())?;
+        json.write(|| Ok(serde_json::to_string_pretty(&comparison)?))?;
+        html.write(|| report::comparison_page(&comparison))?;
+        Ok(if comparison.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    fn contenders(&self) -> Result<Vec<Contender>> {
+        // No variable is read, so that one server's password is never sent to another.
+        let from_file = |path| Loader::new([("", ""); 0]).file(path).load();
+        let urls = self.urls.iter().map(|url| url.parse().map(Config::new));
+        let mut own = Vec::new();
+        for config in urls.chain(self.configs.iter().map(from_file)) {
+            let config = config?;
+            ensure!(!config.url.is_memory(), "memory:// is no server: use --target memory");
+            own.push(Contender::Remote(Remote::new(config).into()));
+        }
+        let mut all = Vec::new();
+        if own.is_empty() || !self.targets.is_empty() {
+            for target in Target::ALL.iter().filter(|it| self.targets.is_empty() && !it.is_built())
+            {
+                progress(format_args!(
+                    "{target} is left out: build with `--features full` to have it"
+                ));
+            }
+            all.extend(choice::targets(&self.targets).into_iter().map(Contender::Target));
+            #[cfg(feature = "redis")]
+            all.push(Contender::Naive);
+        }
+        let mut names = HashSet::new();
+        all.extend(own.into_iter().filter(|it| names.insert(it.name())));
+        Ok(all)
+    }
+}
+
+/// A URL may hold a password.
+impl std::fmt::Debug for Compare {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Compare").field("targets", &self.targets).finish_non_exhaustive()
+    }
+}
