@@ -80,9 +80,13 @@ fn try_run(targets: &[Target], scenarios: &[Scenario], worker: Option<&str>) -> 
     for target in targets {
         let mut chosen = Vec::new();
         for scenario in scenarios {
-            let (name, (send, outcome)) = (test_name(target.name(), &scenario.name()), mpsc::channel());
+            let (name, (send, outcome)) =
+                (test_name(target.name(), &scenario.name()), mpsc::channel());
             let trial = Trial::ignorable_test(&name, move || conclude(outcome.recv()?, seed));
-            if !(arguments.list || arguments.is_filtered_out(&trial) || arguments.is_ignored(&trial)) {
+            if !(arguments.list
+                || arguments.is_filtered_out(&trial)
+                || arguments.is_ignored(&trial))
+            {
                 chosen.push(*scenario);
                 mail.insert(name, send);
             }

@@ -123,7 +123,8 @@ impl Runner {
         let shared = Shared { runner: self, jobs, cores, progress: &progress };
         // All start before any runs: a server that is starting takes the cores from heartbeats.
         let started = join_all(plan.iter().map(|(target, _)| self.start(target))).await;
-        let runs = plan.iter().zip(started).map(|((it, all), started)| shared.run(it, started, all));
+        let runs =
+            plan.iter().zip(started).map(|((it, all), started)| shared.run(it, started, all));
         let (targets, verdicts): (_, Vec<_>) = join_all(runs).await.into_iter().unzip();
         Results { seed: self.seed, time: start.elapsed(), targets, results: verdicts.concat() }
     }

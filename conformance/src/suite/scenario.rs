@@ -37,13 +37,23 @@ pub struct Scenario {
     pub(super) kind: Kind,
     pub(super) limit: Duration,
     pub(super) heavy: bool,
+    reruns: bool,
 }
 
 impl Scenario {
     /// A scenario with a kebab-case `name`, and one sentence on what it `shows`.
     pub const fn new(name: &'static str, shows: &'static str, body: Body) -> Self {
         let limit = Duration::from_secs(120);
-        Self { name, shows, needs: &[], body, kind: Kind::Mutex, limit, heavy: false }
+        Self {
+            name,
+            shows,
+            needs: &[],
+            body,
+            kind: Kind::Mutex,
+            limit,
+            heavy: false,
+            reruns: false,
+        }
     }
 
     /// Says what a backend must have. One that needs a server fault has the servers to itself.
@@ -64,9 +74,14 @@ impl Scenario {
         Self { heavy: true, ..self }
     }
 
-    /// The same scenario on another kind of lock.
-    pub(super) const fn on(self, kind: Kind) -> Self {
-        Self { kind, ..self }
+    /// Says that it is a mutex scenario, which the other kinds of lock rerun.
+    pub(super) const fn on_every_kind(self) -> Self {
+        Self { reruns: true, ..self }
+    }
+
+    /// The same scenario on a kind of lock, if it runs on that.
+    pub(super) fn on(self, kind: Kind) -> Option<Self> {
+        (self.reruns || kind == Kind::Mutex).then_some(Self { kind, ..self })
     }
 
     /// Its name in reports and on the command line.
