@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use polylock_api::{DistributedLock, Error, ErrorKind, Locks, MemoryStore, Result, Role, Settings};
 use polylock_file::{FileLock, FileOptions};
+#[cfg(feature = "redis")]
+use polylock_redis::{RedisLock, RedisOptions, Topology};
 use tokio::try_join;
 
 use crate::config::{Backend, Config};
@@ -77,6 +79,22 @@ impl Config {
             Backend::Etcd { .. } => return Err(not_built("etcd", "install protoc, then ")),
             #[cfg(not(feature = "zookeeper"))]
             Backend::ZooKeeper { .. } => return Err(not_built("zookeeper", "")),
+            #[cfg(feature = "redis")]
+            Backend::Redis { server, db } => {
+                let options = self.redis.options(Topology::Single(server.clone()), *db);
+                Arc::new(RedisLock::connect(options, &settings).await?)
+            }
+            #[cfg(feature = "redis")]
+            Backend::Sentinel { sentinels, service, db } => {
+                let (sentinels, service) = (sentinels.clone(), service.clone());
+                let options = self.redis.options(Topology::Sentinel { sentinels, service }, *db);
+                Arc::new(RedisLock::connect(options, &settings).await?)
+            }
+            #[cfg(feature = "redis")]
+            Backend::Cluster { seeds } => {
+                let options = self.redis.options(Topology::Cluster(seeds.clone()), 0);
+                Arc::new(RedisLock::connect(options, &settings).await?)
+            }
             #[cfg(not(feature = "redis"))]
             Backend::Redis { .. }
             | Backend::Sentinel { .. }
@@ -84,6 +102,23 @@ impl Config {
             | Backend::Redlock { .. } => return Err(not_built("redis", "")),
             _ => return Err(Error::new(ErrorKind::Unsupported, "this build lacks that backend")),
         })
+    }
+}
+
+#[cfg(feature = "redis")]
+impl crate::config::RedisConfig {
+    fn options(&self, topology: Topology, db: u32) -> RedisOptions {
+        let Self { grace, min_replicas, sentinel_username, sentinel_password, address_map } =
+            self.clone();
+        RedisOptions {
+            topology,
+            db,
+            grace,
+            min_replicas,
+            sentinel_username,
+            sentinel_password,
+            address_map,
+        }
     }
 }
 
