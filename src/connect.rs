@@ -5,7 +5,7 @@ use std::sync::Arc;
 use polylock_api::{DistributedLock, Error, ErrorKind, Locks, MemoryStore, Result, Role, Settings};
 use polylock_file::{FileLock, FileOptions};
 #[cfg(feature = "redis")]
-use polylock_redis::{RedisLock, RedisOptions, Topology};
+use polylock_redis::{RedisLock, RedisOptions, Redlock, Topology};
 use tokio::try_join;
 
 use crate::config::{Backend, Config};
@@ -94,6 +94,12 @@ impl Config {
             Backend::Cluster { seeds } => {
                 let options = self.redis.options(Topology::Cluster(seeds.clone()), 0);
                 Arc::new(RedisLock::connect(options, &settings).await?)
+            }
+            #[cfg(feature = "redis")]
+            Backend::Redlock { nodes, db } => {
+                let node = |node| self.redis.options(Topology::Single(node), *db);
+                let nodes = nodes.iter().cloned().map(node).collect();
+                Arc::new(Redlock::connect(nodes, &settings).await?)
             }
             #[cfg(not(feature = "redis"))]
             Backend::Redis { .. }

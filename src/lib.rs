@@ -31,7 +31,7 @@ pub use polylock_api::*;
 pub use polylock_etcd::{EtcdLock, EtcdOptions};
 pub use polylock_file::{FileLock, FileOptions};
 #[cfg(feature = "redis")]
-pub use polylock_redis::{RedisLock, RedisOptions, Topology as RedisTopology, cluster_key};
+pub use polylock_redis::{RedisLock, RedisOptions, Redlock, Topology as RedisTopology, cluster_key};
 
 pub use self::config::{Config, Url, parse_duration};
 pub use self::connect::connect;

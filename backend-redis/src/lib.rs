@@ -23,6 +23,7 @@ mod layout;
 mod net;
 mod options;
 mod reader;
+mod redlock;
 mod reply;
 mod route;
 mod scripts;
@@ -31,6 +32,7 @@ mod store;
 
 pub use self::layout::cluster_key;
 pub use self::options::{RedisOptions, Topology};
+pub use self::redlock::Redlock;
 pub use self::store::RedisStore;
 
 /// A client of the locks on one Redis, Sentinel service or Cluster. See the [crate] for an example.
