@@ -110,6 +110,12 @@ impl Chart<'_, '_> {
         self.write(row, place, text, colour)
     }
 
+    /// Writes on the pale bar at `x` if there is room, else beside it.
+    pub fn label(&self, row: usize, x: Range<i32>, text: &str) -> Result<()> {
+        let fits = x.start + width(text) + 4 <= x.end;
+        self.beside(row, if fits { x.start..x.start } else { x }, text, INK)
+    }
+
     fn write(
         &self,
         row: usize,

@@ -15,9 +15,12 @@ use crate::{Fault, LinkFault};
 
 /// A name with more holds than this is one row of ticks, and not a row for each holder.
 const FEW: usize = 12;
+/// The width of the shortest hold or overlap, in pixels.
+const MARK: i32 = 5;
 
 /// One row of holds, all of one name, in order of their start.
 struct Lane<'a> {
+    name: &'a str,
     label: String,
     busy: bool,
     holds: Vec<&'a HoldSpan>,
@@ -40,64 +43,56 @@ pub(super) fn draw(timeline: &Timeline, about: &str) -> Result<Markup> {
     let tick = |seconds: &f64| format!("{} s", (seconds * 1e3).round() / 1e3);
     chart::draw(about, &labels, (0.0..since_start(end).max(0.01), &tick), |chart| {
         let span = |from, to| chart.x(since_start(from))..chart.x(since_start(to));
-        let lasted = |fault: &FaultSpan| at_least(3, span(fault.from, fault.to.unwrap_or(end)));
+        let mark = |it: &Overlap<'_>| at_least(MARK, span(it.from, it.to));
         for (row, &kind) in kinds.iter().enumerate() {
-            let spans: Vec<_> = faults.iter().filter(|it| it.fault == kind).map(lasted).collect();
-            for x in &spans {
-                chart.band(row..rows, x.clone(), FAULT.mix(0.13))?;
-                chart.bar(row, x.clone(), FAULT)?;
-            }
-            let first = spans.into_iter().min_by_key(|x| x.start).unwrap_or_default();
-            let is_wide = first.len() > 150;
-            let mark = if is_wide { first.start..first.start } else { first };
-            chart.beside(row, mark, describe(kind), INK)?;
+            let spans = faults.iter().filter(|it| it.fault == kind);
+            let spans = spans.map(|it| at_least(3, span(it.from, it.to.unwrap_or(end))));
+            draw_fault(chart, row..rows, kind, &merged(spans))?;
         }
         for (row, lane) in (kinds.len()..).zip(&lanes) {
-            let wrong = overlaps.iter().filter(|it| it.name == lane.holds[0].name);
-            draw_lane(chart, row, lane, span)?;
-            for x in merged(wrong.map(|it| at_least(4, span(it.from, it.to)))) {
-                chart.band(row..row + 1, x.clone(), WRONG.mix(0.2))?;
-                let held = |hold: &&&HoldSpan| at_least(4, span(hold.from, hold.to));
-                let parts = lane
-                    .holds
-                    .iter()
-                    .map(|it| held(&it))
-                    .map(|it| it.start.max(x.start)..it.end.min(x.end));
-                merged(parts.filter(|it| !it.is_empty()))
-                    .into_iter()
-                    .try_for_each(|x| chart.bar(row, x, WRONG))?;
-            }
+            let wrong = merged(overlaps.iter().filter(|it| it.name == lane.name).map(mark));
+            draw_lane(chart, row, lane, &wrong, |hold| span(hold.from, hold.to))?;
         }
-        let marks =
-            merged(overlaps.iter().map(|&Overlap { from, to, .. }| at_least(4, span(from, to))));
+        let marks = merged(overlaps.iter().map(mark));
         marks.iter().try_for_each(|x| chart.bar(rows - 1, x.clone(), WRONG))?;
-        match (marks.first(), marks.last()) {
-            (Some(first), Some(last)) => {
-                chart.beside(rows - 1, first.start..last.end, "two holders", WRONG)
-            }
-            _ => Ok(()),
-        }
+        let Some((first, last)) = marks.first().zip(marks.last()) else { return Ok(()) };
+        chart.beside(rows - 1, first.start..last.end, "two holders", WRONG)
     })
 }
 
+/// A bar in the first of `rows`, and its shade on the rest.
+fn draw_fault(
+    chart: &Chart<'_, '_>,
+    rows: Range<usize>,
+    kind: Disturbance,
+    spans: &[Range<i32>],
+) -> Result<()> {
+    for x in spans {
+        chart.band(rows.clone(), x.clone(), FAULT.mix(0.13))?;
+        chart.bar(rows.start, x.clone(), FAULT)?;
+    }
+    spans.first().map_or(Ok(()), |x| chart.label(rows.start, x.clone(), describe(kind)))
+}
+
+/// Whatever is held during one of the `wrong` spans is drawn as wrong.
 fn draw_lane(
     chart: &Chart<'_, '_>,
     row: usize,
     lane: &Lane<'_>,
-    span: impl Fn(Duration, Duration) -> Range<i32>,
+    wrong: &[Range<i32>],
+    span: impl Fn(&HoldSpan) -> Range<i32>,
 ) -> Result<()> {
-    if lane.busy {
-        let ticks = merged(lane.holds.iter().map(|hold| at_least(2, span(hold.from, hold.to))));
-        return ticks.into_iter().try_for_each(|x| chart.bar(row, x, OTHER));
+    let (least, colour) = if lane.busy { (2, OTHER) } else { (MARK, OURS) };
+    wrong.iter().try_for_each(|x| chart.band(row..row + 1, x.clone(), WRONG.mix(0.2)))?;
+    for x in merged(lane.holds.iter().map(|hold| at_least(least, span(hold)))) {
+        chart.bar(row, x.clone(), colour)?;
+        let shared = wrong.iter().map(|it| it.start.max(x.start)..it.end.min(x.end));
+        shared.filter(|it| !it.is_empty()).try_for_each(|x| chart.bar(row, x, WRONG))?;
     }
-    lane.holds.iter().try_for_each(|hold| {
-        let x = at_least(4, span(hold.from, hold.to));
-        chart.bar(row, x.clone(), OURS)?;
-        match hold.end {
-            HoldEnd::Released => Ok(()),
-            HoldEnd::Lost => chart.beside(row, x, "lost", INK),
-            HoldEnd::Killed => chart.beside(row, x, "killed", INK),
-        }
+    lane.holds.iter().filter(|_| !lane.busy).try_for_each(|hold| match hold.end {
+        HoldEnd::Released => Ok(()),
+        HoldEnd::Lost => chart.beside(row, at_least(MARK, span(hold)), "lost", INK),
+        HoldEnd::Killed => chart.beside(row, at_least(MARK, span(hold)), "killed", INK),
     })
 }
 
@@ -125,12 +120,11 @@ fn lanes(holds: &[HoldSpan]) -> Vec<Lane<'_>> {
         };
         match lanes.iter_mut().find(|lane| lane.label == label) {
             Some(lane) => lane.holds.push(hold),
-            None => lanes.push(Lane { label, busy: false, holds: vec![hold] }),
+            None => lanes.push(Lane { name: &hold.name, label, busy: false, holds: vec![hold] }),
         }
     }
     let label = |name| if busy.len() == 1 { "a busy lock".into() } else { format!("busy: {name}") };
-    lanes.extend(busy.iter().map(|(name, it)| Lane {
-        label: label(name),
+    lanes.extend(busy.iter().map(|(name, it)| Lane { name, label: label(name),
         busy: true,
         holds: it.clone(),
     }));
@@ -142,9 +136,11 @@ fn at_least(pixels: i32, x: Range<i32>) -> Range<i32> {
     x.start..x.end.max(x.start + pixels)
 }
 
-/// Joins spans that touch, given in order, so that a picture's size does not grow with its holds.
+/// Joins spans that touch, so that a picture's size does not grow with its holds.
 fn merged(spans: impl Iterator<Item = Range<i32>>) -> Vec<Range<i32>> {
-    spans.fold(Vec::new(), |mut all, x| {
+    let mut spans: Vec<_> = spans.collect();
+    spans.sort_by_key(|x| x.start);
+    spans.into_iter().fold(Vec::new(), |mut all, x| {
         match all.last_mut() {
             Some(last) if x.start <= last.end => last.end = last.end.max(x.end),
             _ => all.push(x),
