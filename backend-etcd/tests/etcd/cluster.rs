@@ -56,7 +56,7 @@ async fn clients_leave_a_member_that_is_frozen_or_has_no_leader() -> Result<()> 
         let waiter = Waiter::behind_holder(&moving, "a").await?;
 
         fault(follower)?;
-        guard.release().await?;
+        drop(guard);
         waiter.granted().await?.release().await?;
         renewed(&kept, settings.lease).await?;
         kept.release().await?;
