@@ -1,6 +1,7 @@
 //! `soak`: random faults under load on one target.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use polylock_conformance::soak;
 use polylock_conformance::suite::Context;
 use polylock_conformance::targets::Target;
 
-use super::output::{print, progress};
+use super::output::{Output, print, progress};
 
 /// The time that each fault is allowed when only their number is given.
 const PER_FAULT: Duration = Duration::from_secs(60);
@@ -36,11 +37,15 @@ pub struct Soak {
     /// The clients' lease, which also sets how long faults last [default: the target's shortest]
     #[arg(long, value_name = "D", value_parser = parse_duration)]
     lease: Option<Duration>,
+    /// Write the history to this file, as JSON lines. A soak that fails saves it in any case
+    #[arg(long, value_name = "F")]
+    history: Option<PathBuf>,
 }
 
 impl Soak {
     pub async fn execute(self) -> Result<ExitCode> {
-        let Self { target, seed, duration, faults, lease } = self;
+        let Self { target, seed, duration, faults, lease, history } = self;
+        let history = Output::create(history.as_deref())?;
         if let Some(lease) = lease {
             Settings { lease, ..Settings::default() }.validate()?;
         }
@@ -56,12 +61,14 @@ impl Soak {
             lease: lease.unwrap_or(testbed.lease()),
         };
         let cx = Context::new(testbed.clone(), seed, Some(binary));
-        let tell = |round: &_| progress(format_args!("[{:>6.1}s] {round}", cx.now().as_secs_f64()));
-        let summary = soak.run(&cx, tell).await?;
+        let seconds = || cx.now().as_secs_f64();
+        let summary =
+            soak.run(&cx, |news| progress(format!("[{:>6.1}s] {news}", seconds()))).await?;
 
         let [duration, lease] = [soak.duration, soak.lease].map(format_duration);
         print(format_args!("{target} ({}), seed {seed}, lease {lease}", testbed.version()))?;
         print(&summary)?;
+        history.write(|| Ok(summary.history))?;
         let Some(failure) = summary.failure else { return Ok(ExitCode::SUCCESS) };
         let faults = faults.map(|count| format!(" --faults {count}")).unwrap_or_default();
         let replay = format!(

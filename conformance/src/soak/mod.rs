@@ -6,6 +6,7 @@
 mod plan;
 mod summary;
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,8 +15,7 @@ use futures_util::future::try_join_all;
 use polylock_api::Settings;
 use tokio::time::sleep;
 
-pub use self::plan::Round;
-use self::plan::{Blow, Plan};
+use self::plan::{Blow, Plan, Round};
 pub use self::summary::Summary;
 use crate::history::{COUNTER, Demands, Failure, Fleet, JOB, Load, Violation, Worker};
 use crate::suite::Context;
@@ -36,7 +36,7 @@ const MISS_RATIO: usize = 5;
 /// use polylock_conformance::soak::Soak;
 /// # async fn example(cx: polylock_conformance::suite::Context) -> anyhow::Result<()> {
 /// let soak = Soak { duration: Duration::from_secs(3600), faults: 200, lease: cx.lease() };
-/// let summary = soak.run(&cx, |round| eprintln!("{round}")).await?;
+/// let summary = soak.run(&cx, |news| eprintln!("{news}")).await?;
 /// println!("{summary}");
 /// assert!(summary.failure.is_none());
 /// # Ok(()) }
@@ -62,17 +62,19 @@ struct Run<'a> {
     soak: Soak,
     cx: &'a Context,
     fleet: &'a Fleet,
+    progress: &'a dyn Fn(&dyn Display),
     rounds: usize,
     bitten: usize,
 }
 
 impl Soak {
-    /// Runs it with the seed of `cx`, and tells `progress` of each round before it begins. The seed
-    /// fixes the faults and the load, but not the timing of the machine.
-    pub async fn run(self, cx: &Context, progress: impl Fn(&Round)) -> Result<Summary> {
+    /// Runs it with the seed of `cx`, and tells `progress` of each round and of each fault that
+    /// misses. The seed fixes the faults and the load, but not the timing of the machine.
+    pub async fn run(self, cx: &Context, progress: impl Fn(&dyn Display)) -> Result<Summary> {
         let fleet = Fleet::new(cx)?;
-        let mut run = Run { soak: self, cx, fleet: &fleet, rounds: 0, bitten: 0 };
-        let ran = run.all_rounds(progress).await;
+        let mut run =
+            Run { soak: self, cx, fleet: &fleet, progress: &progress, rounds: 0, bitten: 0 };
+        let ran = run.all_rounds().await;
         let (verdict, failure) = match fleet.judge(ran, run.demands()).await {
             Ok(verdict) => (verdict, None),
             Err(error) => {
@@ -80,12 +82,12 @@ impl Soak {
                 (failure.verdict.clone(), Some(failure))
             }
         };
-        Ok(Summary::new(&verdict, fleet.now(), failure))
+        Ok(Summary::new(&verdict, fleet.now(), fleet.history()?, failure))
     }
 }
 
 impl Run<'_> {
-    async fn all_rounds(&mut self, progress: impl Fn(&Round)) -> Result<()> {
+    async fn all_rounds(&mut self) -> Result<()> {
         let mut plan = Plan::new(&**self.cx.subject(), self.cx.seed(), self.soak.lease);
         let seats = (0..WORKERS).map(|_| self.seat(plan.seed()));
         let mut seats = try_join_all(seats).await?;
@@ -94,7 +96,7 @@ impl Run<'_> {
         let start = self.fleet.now();
         while self.bitten < self.soak.faults && self.fleet.now() - start < self.soak.duration {
             let round = plan.round();
-            progress(&round);
+            (self.progress)(&round);
             let (servers, client) = tokio::try_join!(
                 self.strike_servers(&round),
                 self.strike_client(&round, &mut seats)
@@ -137,7 +139,10 @@ impl Run<'_> {
         }
         let (start, mut bitten) = (self.fleet.now(), 0);
         for &fault in &round.servers {
-            bitten += usize::from(self.fleet.inject(fault, COUNTER).await.is_ok());
+            match self.fleet.inject(fault, COUNTER).await {
+                Ok(()) => bitten += 1,
+                Err(error) => (self.progress)(&format!("{error:#}")),
+            }
         }
         sleep((start + round.length).saturating_sub(self.fleet.now())).await;
         self.fleet.heal().await?;

@@ -11,18 +11,18 @@ use crate::{Fault, LinkFault, Subject};
 
 /// What happens between one healing and the next.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Round {
+pub(super) struct Round {
     number: usize,
     /// What happens to the servers, in order.
-    pub(super) servers: Vec<Fault>,
+    pub servers: Vec<Fault>,
     /// What happens to the worker in the seat `victim`, `delay` after the round begins.
-    pub(super) client: Option<Blow>,
-    pub(super) victim: usize,
-    pub(super) delay: Duration,
+    pub client: Option<Blow>,
+    pub victim: usize,
+    pub delay: Duration,
     /// How long the faults last, unless they take longer to bite.
-    pub(super) length: Duration,
+    pub length: Duration,
     /// The seed of a worker that replaces a dead one.
-    pub(super) seed: u64,
+    pub seed: u64,
 }
 
 /// A fault on one client.

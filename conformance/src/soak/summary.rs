@@ -26,12 +26,19 @@ pub struct Summary {
     pub recovery: Duration,
     /// How long it ran.
     pub time: Duration,
+    /// All that happened, as [`Fleet::history`](crate::history::Fleet::history) gives it.
+    pub history: String,
     /// What went wrong, and where the history was saved.
     pub failure: Option<Failure>,
 }
 
 impl Summary {
-    pub(super) fn new(verdict: &Verdict, time: Duration, failure: Option<Failure>) -> Self {
+    pub(super) fn new(
+        verdict: &Verdict,
+        time: Duration,
+        history: String,
+        failure: Option<Failure>,
+    ) -> Self {
         let mut faults = BTreeMap::new();
         for span in &verdict.faults {
             *faults.entry(span.fault.to_string()).or_default() += 1;
@@ -45,6 +52,7 @@ impl Summary {
             stall: verdict.stall.unwrap_or_default(),
             recovery: verdict.recovery.unwrap_or_default(),
             time,
+            history,
             failure,
         }
     }

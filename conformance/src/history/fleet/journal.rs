@@ -71,14 +71,18 @@ impl Journal {
         read(&self.pages.borrow().records)
     }
 
-    /// Writes the history to a new file, a JSON line for each record in order of time.
-    pub fn save(&self) -> Result<PathBuf> {
+    /// A JSON line for each record, in order of time.
+    pub fn lines(&self) -> Result<String> {
         let mut records = self.read(<[Record]>::to_vec);
         records.sort_by_key(|record| record.at);
-        let lines = records.iter().map(|record| Ok(serde_json::to_string(record)? + "\n"));
+        records.iter().map(|record| Ok(serde_json::to_string(record)? + "\n")).collect()
+    }
+
+    /// Writes the [lines](Self::lines) to a new file.
+    pub fn save(&self) -> Result<PathBuf> {
         let file =
             tempfile::Builder::new().prefix("polylock-history-").suffix(".jsonl").tempfile()?;
-        std::fs::write(&file, lines.collect::<Result<String>>()?)?;
+        std::fs::write(&file, self.lines()?)?;
         Ok(file.keep()?.1)
     }
 }

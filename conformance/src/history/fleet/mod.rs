@@ -152,6 +152,11 @@ impl Fleet {
         self.journal.read(|history| check(history, demands))
     }
 
+    /// The history so far: a JSON line for each [`Record`], in order of time.
+    pub fn history(&self) -> Result<String> {
+        self.journal.lines()
+    }
+
     /// Stops the workers, checks the history, and gives the context its figures and timeline.
     ///
     /// It takes the outcome of what `ran`, because a step that failed is often the lesser sign of a
