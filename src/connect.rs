@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use polylock_api::{DistributedLock, Error, ErrorKind, Locks, MemoryStore, Result, Role, Settings};
+use polylock_api::{DistributedLock, Locks, MemoryStore, Result, Role, Settings};
 use polylock_file::{FileLock, FileOptions};
 #[cfg(feature = "redis")]
 use polylock_redis::{RedisLock, RedisOptions, Redlock, Topology};
@@ -77,6 +77,11 @@ impl Config {
             }
             #[cfg(not(feature = "etcd"))]
             Backend::Etcd { .. } => return Err(not_built("etcd", "install protoc, then ")),
+            #[cfg(feature = "zookeeper")]
+            Backend::ZooKeeper { servers, chroot } => {
+                let options = self.zookeeper.options(servers.clone(), chroot.clone());
+                Arc::new(crate::ZkLock::connect(options, &settings).await?)
+            }
             #[cfg(not(feature = "zookeeper"))]
             Backend::ZooKeeper { .. } => return Err(not_built("zookeeper", "")),
             #[cfg(feature = "redis")]
@@ -106,7 +111,6 @@ impl Config {
             | Backend::Sentinel { .. }
             | Backend::Cluster { .. }
             | Backend::Redlock { .. } => return Err(not_built("redis", "")),
-            _ => return Err(Error::new(ErrorKind::Unsupported, "this build lacks that backend")),
         })
     }
 }
@@ -128,14 +132,25 @@ impl crate::config::RedisConfig {
     }
 }
 
+#[cfg(feature = "zookeeper")]
+impl crate::config::ZkConfig {
+    fn options(&self, servers: Vec<crate::Address>, chroot: Option<String>) -> crate::ZkOptions {
+        let auth = match self.auth {
+            crate::config::ZkAuth::Digest => crate::ZkAuth::Digest,
+            crate::config::ZkAuth::Sasl => crate::ZkAuth::Sasl,
+        };
+        crate::ZkOptions { servers, chroot, auth }
+    }
+}
+
 /// Says how to get a backend that this build has left out.
 #[cfg(not(all(feature = "redis", feature = "etcd", feature = "zookeeper")))]
-fn not_built(feature: &str, first: &str) -> Error {
+fn not_built(feature: &str, first: &str) -> crate::Error {
     let message = format!(
         "this build lacks the `{feature}` feature: {first}run `cargo install polylock-cli \
          --features {feature}`, or in an application `cargo add polylock --features {feature}`"
     );
-    Error::new(ErrorKind::Unsupported, message)
+    crate::Error::new(crate::ErrorKind::Unsupported, message)
 }
 
 #[cfg(all(test, not(feature = "etcd")))]
@@ -145,7 +160,7 @@ mod tests {
     #[tokio::test]
     async fn a_url_of_a_missing_backend_says_how_to_get_it() {
         let error = connect("etcd://127.0.0.1").await.unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Unsupported);
+        assert_eq!(error.kind(), crate::ErrorKind::Unsupported);
         assert!(error.message().contains("protoc") && error.message().contains("--features etcd"));
     }
 }

@@ -32,6 +32,8 @@ pub use polylock_etcd::{EtcdLock, EtcdOptions};
 pub use polylock_file::{FileLock, FileOptions};
 #[cfg(feature = "redis")]
 pub use polylock_redis::{RedisLock, RedisOptions, Redlock, Topology as RedisTopology, cluster_key};
+#[cfg(feature = "zookeeper")]
+pub use polylock_zk::{Auth as ZkAuth, ZkLock, ZkOptions};
 
 pub use self::config::{Config, Url, parse_duration};
 pub use self::connect::connect;

@@ -1,0 +1,101 @@
+//! A batch as one multi, which remembers what each of its writes is for.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use polylock_api::Name;
+use polylock_api::store::{Batch, Claim, Join, Serial};
+
+use super::ZkSession;
+use crate::layout::Label;
+use crate::queues::Queues;
+use crate::wire::{Kind, Multi};
+
+/// What a write is for.
+#[derive(Clone, Copy)]
+pub(super) enum Step<'a> {
+    /// Announces or makes a leave.
+    Leave(&'a Name, Serial),
+    /// See [`Queues::anchor`].
+    Anchor(&'a Name, Serial),
+    Folder(&'a Name),
+    Join(&'a Join),
+    /// Moves the fence on, and so learns the zxid, which older servers tell no other way.
+    Fence,
+}
+
+#[derive(Default)]
+pub(super) struct Transaction<'a> {
+    pub multi: Multi,
+    pub steps: Vec<Step<'a>>,
+    /// The queues to read in the same round trip.
+    pub listed: Vec<&'a Name>,
+}
+
+/// A ticket that the server has made.
+pub(super) struct Created<'a> {
+    pub join: &'a Join,
+    pub node: Arc<str>,
+}
+
+impl ZkSession {
+    /// Makes the leaves of `batch` that are still to be made, the `folders`, and `joins`.
+    pub(super) fn transaction<'a>(
+        &self,
+        queues: &mut Queues,
+        batch: &'a Batch,
+        folders: &HashSet<&Name>,
+        joins: &[&'a Join],
+    ) -> Transaction<'a> {
+        let Transaction { mut multi, mut steps, mut listed } = Transaction::default();
+        let passing = queues.depart(&batch.leaves);
+        for leave in &batch.leaves {
+            let Some(node) = queues.node(leave.serial) else { continue };
+            let (path, step) =
+                (self.paths.ticket(&leave.name, node), Step::Leave(&leave.name, leave.serial));
+            // The next waiter hears of the write and then of the deletion. That tells it that the
+            // whole front of the queue has gone, without its having to read anything.
+            if passing.contains(&leave.serial) {
+                multi.set(&path, b"", None);
+                steps.push(step);
+            }
+            multi.delete(&path);
+            steps.push(step);
+        }
+
+        let tried: HashSet<_> =
+            joins.iter().filter(|join| !join.waits).map(|join| &join.name).collect();
+        let mut seen = HashSet::with_capacity(joins.len());
+        for &join in joins {
+            let name = &join.name;
+            if seen.insert(name) {
+                let anchor = queues.anchor(name);
+                if let Some((serial, node)) = anchor {
+                    multi.check(&self.paths.ticket(name, node));
+                    steps.push(Step::Anchor(name, serial));
+                }
+                if folders.contains(name) {
+                    multi.create(&self.paths.queue(name), b"", Kind::Container, self.acl);
+                    steps.push(Step::Folder(name));
+                } else if anchor.is_none() || !queues.is_long(name) || tried.contains(name) {
+                    listed.push(name);
+                }
+            }
+            let node = Label { session: self.id, serial: join.serial, mode: join.mode }.prefix();
+            let claim = Claim::new(batch, join, &self.client).encode();
+            multi.create(
+                &self.paths.ticket(name, &node),
+                &claim,
+                Kind::EphemeralSequential,
+                self.acl,
+            );
+            steps.push(Step::Join(join));
+        }
+        if !joins.is_empty() {
+            multi.set(&self.paths.fence(self.id), b"", Some(self.fence.load(Relaxed)));
+            steps.push(Step::Fence);
+        }
+        Transaction { multi, steps, listed }
+    }
+}
