@@ -23,6 +23,7 @@
 //! ```
 
 mod authority;
+mod caller;
 mod etcd;
 mod folder;
 mod partition;

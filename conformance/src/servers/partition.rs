@@ -1,17 +1,18 @@
 //! Partitions between servers.
 //!
 //! A partitionable server announces proxies in place of its own ports. No server lets us choose
-//! the source address of all its connections, so the proxies learn who is calling from `/proc`.
+//! the source address of all its connections, so the proxies ask the system who is calling.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
+use parking_lot::Mutex;
 
-use super::{Server, eventually};
+use super::{Server, caller, eventually};
 use crate::LinkFault;
 use crate::proxy::Proxy;
 
@@ -33,7 +34,7 @@ pub(super) fn silence(cuts: &[(&Proxy, Vec<&Server>)]) -> Result<()> {
     for (front, callers) in cuts {
         let callers = Callers {
             pids: callers.iter().map(|caller| caller.process.id.clone()).collect(),
-            front: front.address().port(),
+            front: front.address(),
             known: Mutex::default(),
         };
         front.fail_from(LinkFault::Silence, move |source| callers.own(source));
@@ -47,47 +48,16 @@ pub(super) fn silence(cuts: &[(&Proxy, Vec<&Server>)]) -> Result<()> {
 /// Some processes, and which connections to one proxy are theirs.
 struct Callers {
     pids: Vec<Arc<AtomicU32>>,
-    front: u16,
-    /// By source port.
-    known: Mutex<HashMap<u16, bool>>,
+    front: SocketAddr,
+    known: Mutex<HashMap<SocketAddr, bool>>,
 }
 
 impl Callers {
     fn own(&self, source: SocketAddr) -> bool {
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        if !known.contains_key(&source.port()) {
-            let connections = connections_to(self.front);
-            let sockets: HashSet<_> =
-                self.pids.iter().flat_map(|pid| sockets_of(pid.load(SeqCst))).collect();
-            for (port, socket) in connections {
-                known.entry(port).or_insert(sockets.contains(&socket));
-            }
-        }
-        *known.entry(source.port()).or_default()
+        *self.known.lock().entry(source).or_insert_with(|| {
+            caller::socket(source, self.front).is_some_and(|socket| {
+                self.pids.iter().any(|pid| caller::holds(pid.load(SeqCst), socket))
+            })
+        })
     }
-}
-
-/// The source port and the inode of each socket that is connected to `port`.
-fn connections_to(port: u16) -> Vec<(u16, u64)> {
-    let port_of = |address: &str| u16::from_str_radix(address.rsplit(':').next()?, 16).ok();
-    let connection = |line: &str| {
-        let mut fields = line.split_whitespace();
-        let (local, remote) = (fields.nth(1)?, fields.next()?);
-        (port_of(remote)? == port).then_some(())?;
-        // A socket that has been closed has no inode, and its port may come up again.
-        Some((port_of(local)?, fields.nth(6)?.parse().ok().filter(|&inode| inode != 0)?))
-    };
-    std::fs::read_to_string("/proc/net/tcp")
-        .unwrap_or_default()
-        .lines()
-        .filter_map(connection)
-        .collect()
-}
-
-/// The inodes of a process's sockets.
-fn sockets_of(pid: u32) -> impl Iterator<Item = u64> {
-    std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().filter_map(|entry| {
-        let target = std::fs::read_link(entry.ok()?.path()).ok()?;
-        target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
-    })
 }

@@ -170,9 +170,11 @@ impl Fleet {
     }
 
     /// The slot that keeps `name` on Cluster, and 0 elsewhere.
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
     pub fn slot(&self, namespace: &Name, name: &Name) -> Result<u16> {
         match &self.servers {
-            Servers::Cluster(cluster) => cluster.slot_of(&redis_faults::key_of(namespace, name)),
+            #[cfg(feature = "redis")]
+            Servers::Cluster(cluster) => cluster.slot_of(&polylock::cluster_key(namespace, name)),
             _ => Ok(0),
         }
     }

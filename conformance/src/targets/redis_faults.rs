@@ -3,17 +3,11 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use polylock_api::Name;
 
 use crate::servers::{Reply, Sentinel, Server, eventually};
 
 /// How long a replica tries. Primaries refuse it their votes shortly after another election.
 const MANUAL_FAILOVER: Duration = Duration::from_secs(5);
-
-/// The key that keeps `name` on Cluster.
-pub(super) fn key_of(namespace: &Name, name: &Name) -> String {
-    format!("{namespace}:{name}")
-}
 
 pub(super) fn flush(node: &Server) -> Result<()> {
     let canary = plant(node)?;

@@ -67,11 +67,16 @@ impl Sentinel {
     }
 
     /// Whether a silent node is taken for dead after 1.5 s, as at the start, or after a minute.
+    ///
+    /// On alert only one sentinel stands for election, since a split vote would cost 6 s. The
+    /// others, whose quorum is out of reach, still agree and vote.
     pub fn set_alert(&self, alert: bool) -> Result<()> {
-        let time = node::suspicion(alert);
-        let command = ["SENTINEL", "SET", Self::SERVICE, "down-after-milliseconds", time];
-        let mut up = self.sentinels().iter().filter(|sentinel| sentinel.is_up());
-        up.try_for_each(|sentinel| sentinel.redis(&command).map(drop))
+        let time = ["down-after-milliseconds", node::suspicion(alert)];
+        for (index, sentinel) in self.sentinels().iter().filter(|it| it.is_up()).enumerate() {
+            let quorum = ["quorum", if alert && index > 0 { "4" } else { "2" }];
+            sentinel.redis(&[&["SENTINEL", "SET", Self::SERVICE], &time[..], &quorum].concat())?;
+        }
+        Ok(())
     }
 
     fn named_by(&self, sentinel: &Server) -> Result<usize> {
