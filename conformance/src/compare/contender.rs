@@ -53,8 +53,10 @@ impl Contender {
     pub(super) fn plan(&self) -> Result<(suite::Target, Vec<Scenario>)> {
         let mut names =
             [&EXCLUSION[..], &[REENTRANCY, ORDER, CRASH, PAUSE], &SERVER_FAULTS].concat();
-        // Re-entry is the work of `Locks`, which would lend the naive lock what it does not have.
-        names.retain(|&name| name != REENTRANCY || self.kind() != Kind::Naive);
+        if self.kind() == Kind::Naive {
+            // `Locks` would lend it a re-entry that it does not have, and it has no status to read.
+            names.retain(|name| ![REENTRANCY, EXCLUSION[0]].contains(name));
+        }
         let all = crate::scenarios();
         let find = |name: &&str| {
             let found = all.iter().find(|scenario| scenario.name() == *name);

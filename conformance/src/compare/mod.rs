@@ -68,14 +68,18 @@ pub async fn compare(
     let plan = contenders.iter().map(Contender::plan).collect::<Result<Vec<_>>>()?;
     let total: usize = plan.iter().map(|(_, scenarios)| scenarios.len() + 1).sum();
     let done = AtomicUsize::new(0);
-    let step = |what: String| {
-        progress(&format!("[{:>3}/{total}] {what}", done.fetch_add(1, Ordering::Relaxed) + 1));
+    let step = || format!("[{:>2}/{total}]", done.fetch_add(1, Ordering::Relaxed) + 1);
+    let tell = |verdict: &Verdict| {
+        let (step, check) = (step(), Check::of(verdict));
+        if check != Check::Unsupported {
+            progress(&format!("{step} {}, {}: {}", verdict.target, verdict.scenario, check.word()));
+        }
     };
-    let mut results = runner.run_plan(&plan, |it: &Verdict| step(it.to_string())).await;
+    let mut results = runner.run_plan(&plan, tell).await;
 
     let mut backends = Vec::new();
     for (contender, tested) in contenders.iter().zip(&results.targets) {
-        step(format!("{:<11} {}", "timing", tested.name));
+        progress(&format!("{} {}: measuring speed", step(), tested.name));
         let speed = match tested.lease.is_zero() {
             true => Err(anyhow::anyhow!("the target did not start")),
             false => contender.speed().await,

@@ -29,12 +29,12 @@ pub(crate) enum Tone {
 
 const GUARANTEES: &[Column] = &[
     Column { head: ["mutual", "exclusion"], cell: |it| check(it.exclusion, "-") },
-    Column { head: ["under server", "faults"], cell: |it| check(it.server_faults, "-") },
-    Column { head: ["", "reentrancy"], cell: |it| check(it.reentrancy, "none") },
+    Column { head: ["in server", "faults"], cell: |it| check(it.server_faults, "-") },
+    Column { head: ["", "re-entry"], cell: |it| check(it.reentrancy, "none") },
     Column { head: ["waiters", "in order"], cell: |it| check(it.order, "no") },
-    Column { head: ["crash:", "takeover"], cell: |it| figure(it.takeover.map(Time)) },
-    Column { head: ["failover:", "stall"], cell: |it| figure(it.stall.map(Time)) },
-    Column { head: ["failover:", "held lock"], cell: survival },
+    Column { head: ["crash", "takeover"], cell: |it| figure(it.takeover.map(Time)) },
+    Column { head: ["failover", "stall"], cell: |it| figure(it.stall.map(Time)) },
+    Column { head: ["lock in a", "failover"], cell: survival },
 ];
 
 const SPEED: &[Column] = &[

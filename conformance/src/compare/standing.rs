@@ -141,6 +141,15 @@ impl Standing {
 }
 
 impl Check {
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Unsupported => "unsupported",
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::TwoHolders => "two holders",
+        }
+    }
+
     pub(crate) fn of(verdict: &Verdict) -> Self {
         match verdict.outcome {
             Outcome::Unsupported(_) => Self::Unsupported,

@@ -5,7 +5,7 @@ use std::fmt;
 use comfy_table::presets::ASCII_BORDERS_ONLY_CONDENSED;
 use comfy_table::{CellAlignment, Table};
 
-use super::{Advice, Check, Comparison, Sheet};
+use super::{Advice, Check, Comparison, Kind, Sheet, Standing};
 
 const WIDTH: usize = 100;
 
@@ -15,23 +15,13 @@ impl fmt::Display for Comparison {
             writeln!(f, "\n{}\n{}", sheet.title, self.table(&sheet))?;
             sheet.notes.iter().try_for_each(|note| paragraph(f, note))?;
         }
-        let failed = self.results.results.iter().filter(|it| Check::of(it) >= Check::Fail);
-        let failures = failed.map(|it| (&it.target, &*it.scenario, it.outcome.reason()));
-        let untimed =
-            self.backends.iter().map(|it| (&it.name, "timing", it.speed_error.as_deref()));
-        section(
-            f,
-            "Failures",
-            failures.chain(untimed).filter_map(|(backend, what, why)| {
-                Some(format!("{backend}, {what}: {}", why?.lines().next()?))
-            }),
-        )?;
+        section(f, "Failures", self.backends.iter().flat_map(|it| self.failures(it)))?;
         let advice = |Advice { need, pick, because }: &Advice| format!("{need}: {pick}. {because}");
         section(f, "Which to pick", self.advice.iter().map(advice))?;
 
         let servers = self.results.targets.iter();
         let servers =
-            servers.filter_map(|it| Some(format!("{} on {}", it.name, it.server.as_ref()?)));
+            servers.filter_map(|it| Some(format!("{} ({})", it.name, it.server.as_ref()?)));
         let (time, seed) = (self.results.time.as_secs(), self.results.seed);
         let facts = [
             servers.collect::<Vec<_>>().join(", "),
@@ -43,6 +33,17 @@ impl fmt::Display for Comparison {
 }
 
 impl Comparison {
+    /// Of the naive lock's many violations, the first in each scenario is enough.
+    fn failures(&self, backend: &Standing) -> Vec<String> {
+        let failed = self.results.on(&backend.name).filter(|it| Check::of(it) >= Check::Fail);
+        let reasons = failed.map(|it| (&*it.scenario, it.outcome.reason()));
+        let end = if backend.kind == Kind::Naive { ';' } else { '\n' };
+        let line = |(what, why): (&str, Option<&str>)| {
+            Some(format!("{}, {what}: {}", backend.name, why?.split(end).next()?))
+        };
+        reasons.chain([("speed", backend.speed_error.as_deref())]).filter_map(line).collect()
+    }
+
     fn table(&self, sheet: &Sheet) -> Table {
         let mut table = Table::new();
         let heads = sheet.columns.iter().map(|column| column.head.join("\n"));

@@ -48,7 +48,8 @@ pub(super) fn has_timeline(verdict: &Verdict) -> bool {
 
 pub(super) fn picture(verdict: &Verdict) -> Result<Markup> {
     let Verdict { scenario, target, evidence, .. } = verdict;
-    let about = format!("Who held the lock in {scenario} on {target}: {}", matrix::word(verdict));
+    let outcome = Check::of(verdict).word();
+    let about = format!("Who held the lock in {scenario} on {target}: {outcome}");
     timeline::draw(&evidence.timeline, &about)
 }
 

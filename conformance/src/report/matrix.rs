@@ -74,16 +74,9 @@ pub(super) fn section(results: &Results) -> Markup {
     }
 }
 
-pub(super) fn word(verdict: &Verdict) -> &'static str {
-    match Check::of(verdict) {
-        Check::TwoHolders => "two holders",
-        _ => verdict.outcome.as_str(),
-    }
-}
-
 pub(super) fn badge(verdict: &Verdict) -> Markup {
     let tone = if verdict.outcome == Outcome::Pass { "good" } else { "bad" };
-    html! { span class=(tone) { (word(verdict)) } }
+    html! { span class=(tone) { (Check::of(verdict).word()) } }
 }
 
 /// A target goes by its number here, since its name may be a URL.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use maud::{Markup, html};
 
-use super::{Time, faults, overlaps};
+use super::faults;
 use crate::compare::{Check, Comparison, Kind, Tone};
 use crate::suite::Verdict;
 
@@ -36,14 +36,12 @@ pub(super) fn two_holders(comparison: &Comparison) -> Result<Markup> {
     };
     let passed = |it: &&Verdict| it.scenario == wrong.scenario && Check::of(it) == Check::Pass;
     let right = results.results.iter().find(passed);
-    let longest =
-        overlaps(&wrong.evidence.timeline).iter().map(|it| it.to.saturating_sub(it.from)).max();
     Ok(html! {
         section.figures.contrast {
             figure {
                 figcaption {
                     b { "The common Redis lock, " code { "SET NX PX" } }
-                    span.bad { "two holders for " (Time(longest.unwrap_or_default().as_secs_f64())) }
+                    span.bad { "two holders at once" }
                 }
                 (faults::picture(wrong)?)
             }
@@ -51,7 +49,7 @@ pub(super) fn two_holders(comparison: &Comparison) -> Result<Markup> {
                 figure {
                     figcaption {
                         b { "polylock on " (right.target) ", same fault" }
-                        span.good { "never two" }
+                        span.good { "one at a time" }
                     }
                     (faults::picture(right)?)
                 }

@@ -124,7 +124,9 @@ fn lanes(holds: &[HoldSpan]) -> Vec<Lane<'_>> {
         }
     }
     let label = |name| if busy.len() == 1 { "a busy lock".into() } else { format!("busy: {name}") };
-    lanes.extend(busy.iter().map(|(name, it)| Lane { name, label: label(name),
+    lanes.extend(busy.iter().map(|(name, it)| Lane {
+        name,
+        label: label(name),
         busy: true,
         holds: it.clone(),
     }));
