@@ -66,8 +66,8 @@ pub(crate) fn server(error: &ServerError) -> Error {
 /// An error reply, of the server or of one of our scripts.
 pub(crate) fn refusal(code: &str, detail: &str) -> Error {
     // The server adds where a script failed, and repeats the arguments of an unknown command.
-    let before = |text: &'_ str, marker| text.rfind(marker).unwrap_or(text.len());
-    let detail = &detail[..detail.find(", with args").unwrap_or(before(detail, " script: "))];
+    let end = detail.find(", with args").or(detail.rfind(" script: ")).unwrap_or(detail.len());
+    let detail = &detail[..end].replace(char::is_control, " ");
     let says = |words| detail.contains(words);
     let kind = match code {
         "LOST" => return Error::new(ErrorKind::Lost, detail),
@@ -102,5 +102,5 @@ pub(crate) fn refusal(code: &str, detail: &str) -> Error {
         }
         _ => ErrorKind::Backend,
     };
-    Error::new(kind, format!("{code} {}", detail.escape_debug()).replace("\\'", "'"))
+    Error::new(kind, format!("{} {detail}", code.escape_debug()))
 }

@@ -22,6 +22,8 @@ mod info;
 mod layout;
 mod net;
 mod options;
+#[cfg(test)]
+mod properties;
 mod reader;
 mod redlock;
 mod reply;

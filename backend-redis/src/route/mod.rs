@@ -6,6 +6,8 @@
 mod cluster;
 mod place;
 mod sentinel;
+#[cfg(test)]
+mod tests;
 mod witnesses;
 
 use std::sync::Arc;

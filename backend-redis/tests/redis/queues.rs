@@ -1,0 +1,115 @@
+//! Queues that are longer, and names that are more, than one call handles.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use futures_util::future::try_join_all;
+use polylock_api::{Guard, Locks};
+use polylock_conformance::proxy::Proxy;
+use polylock_conformance::servers::{Redis, Setup};
+use polylock_conformance::{Link, LinkFault};
+
+use crate::client::{Client, SHARED, soon, until, waiter};
+
+const MANY: usize = 2500;
+
+async fn hold_many(locks: &Locks) -> Result<Vec<Guard>> {
+    Ok(try_join_all((0..MANY).map(|n| locks.lock(format!("order:{n}")).into_future())).await?)
+}
+
+fn fields(client: &Client) -> Result<i64> {
+    Ok(SHARED.command(&["HLEN", &client.key()])?.int().unwrap_or(-1))
+}
+
+#[tokio::test]
+async fn a_listing_takes_many_pages_and_released_names_leave_nothing() -> Result<()> {
+    let client = Client::of(SHARED.primary().address()).eager();
+    let locks = client.connect().await?;
+    let base = fields(&client)?;
+    let guards = hold_many(&locks).await?;
+    let odd = locks.lock_all(["o*", "o?x", "o[r]", "o\\"]).await?;
+
+    assert_eq!(locks.list("order:").await?.len(), MANY);
+    for prefix in ["o*", "o?", "o[", "o\\"] {
+        assert_eq!(locks.list(prefix).await?.len(), 1, "{prefix} is no pattern");
+    }
+    try_join_all(guards.into_iter().map(Guard::release)).await?;
+    odd.release().await?;
+    assert_eq!(fields(&client)?, base);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_tickets_of_a_dead_client_are_swept_away() -> Result<()> {
+    let (proxy, client) =
+        (Proxy::to(SHARED.primary().address())?, Client::of(SHARED.primary().address()));
+    let survivor = client.connect().await?;
+    let base = fields(&client)?;
+    let doomed = Client { options: Client::of(proxy.address()).options, ..client.clone() };
+    let doomed = doomed.connect().await?;
+    let _guards = hold_many(&doomed).await?;
+    let _readers = try_join_all((0..MANY).map(|_| doomed.read("shared").into_future())).await?;
+    let next = waiter(&survivor, "shared").await?;
+
+    proxy.fail(LinkFault::Reset);
+    soon("granted", next).await???.release().await?;
+    until("swept", async || Ok(fields(&client)? == base)).await
+}
+
+#[tokio::test]
+async fn a_hand_off_takes_the_same_calls_however_long_the_queue() -> Result<()> {
+    let redis = Redis::start(&Setup::default())?;
+    let client = Client::of(redis.primary().address()).eager();
+    let (one, other) = (client.connect().await?, client.connect().await?);
+    let commands =
+        || anyhow::Ok(redis.primary().redis_info("total_commands_processed")?.parse::<u64>()?);
+    let mut costs = Vec::new();
+    for (name, length) in [("short", 3), ("long", MANY)] {
+        let guard = one.lock(name).await?;
+        let next = waiter(&other, name).await?;
+        // A candidate has a ticket to itself.
+        let campaign =
+            |n: usize| tokio::spawn(one.election(name).campaign(n.to_string()).into_future());
+        let _behind: Vec<_> = (0..length).map(campaign).collect();
+        until("queued", async || Ok(one.status(name).await?.waiters.len() > length)).await?;
+        let values = one.status(name).await?.waiters.into_iter().filter_map(|it| it.value);
+        assert!(values.eq((0..length).map(|n| n.to_string())), "the pages are in order");
+
+        let before = commands()?;
+        guard.release().await?;
+        let next = soon("granted", next).await???;
+        costs.push((commands()? - before, next));
+    }
+    // Each client's heartbeat may have come between.
+    assert!(costs[1].0 <= costs[0].0 + 12, "{costs:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_lone_caller_gets_a_socket_on_its_own_runtime() -> Result<()> {
+    let proxy = Proxy::to(SHARED.primary().address())?;
+    let locks = Client::of(proxy.address()).eager().connect().await?;
+    locks.lock("a").await?.release().await?;
+    assert_eq!(proxy.traffic().connections, 2, "one lock earns none");
+
+    let mut last = None;
+    for _ in 0..200 {
+        let guard = locks.lock("a").await?;
+        assert!(last.replace(guard.token()) < last);
+        guard.release().await?;
+    }
+    assert!(proxy.traffic().connections > 2);
+    Ok(())
+}
+
+#[test]
+fn a_caller_whose_runtime_has_no_sockets_is_served_all_the_same() -> Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(async {
+        let locks = Client::of(SHARED.primary().address()).eager().connect().await?;
+        for _ in 0..20 {
+            locks.lock("a").timeout(Duration::from_secs(30)).await?.release().await?;
+        }
+        assert!(!locks.status("a").await?.is_held());
+        Ok(())
+    })
+}
