@@ -1,4 +1,4 @@
-//! Three members, of which some die, freeze or lose the others.
+//! Three members, of which some die or freeze. The conformance suite also partitions them.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -43,27 +43,20 @@ async fn a_hold_and_a_wait_outlast_an_election_and_a_restart_of_each_member() ->
 }
 
 #[tokio::test]
-async fn clients_leave_a_member_that_is_frozen_or_has_no_leader() -> Result<()> {
-    let (etcd, settings) = (Etcd::start(3, &Setup::default().partitionable())?, settings());
-    let faults: [&dyn Fn(usize) -> Result<()>; 2] =
-        [&|member| etcd.members()[member].pause(), &|member| etcd.isolate(member)];
-    for fault in faults {
-        let follower = (etcd.leader()? + 1) % 3;
-        let members = starting_at(&etcd, follower);
-        let (moving, staying) =
-            (connect(&members, &settings).await?, connect(&members[1..], &settings).await?);
-        let (kept, guard) = (moving.lock("kept").await?, staying.lock("a").await?);
-        let waiter = Waiter::behind_holder(&moving, "a").await?;
+async fn clients_leave_a_member_that_is_frozen() -> Result<()> {
+    let (etcd, settings) = (Etcd::start(3, &Setup::default())?, settings());
+    let follower = (etcd.leader()? + 1) % 3;
+    let members = starting_at(&etcd, follower);
+    let moving = connect(&members, &settings).await?;
+    let staying = connect(&members[1..], &settings).await?;
+    let (kept, guard) = (moving.lock("kept").await?, staying.lock("a").await?);
+    let waiter = Waiter::behind_holder(&moving, "a").await?;
 
-        fault(follower)?;
-        drop(guard);
-        waiter.granted().await?.release().await?;
-        renewed(&kept, settings.lease).await?;
-        kept.release().await?;
-        connect(&members, &settings).await?.lock("a").await?.release().await?;
-        etcd.heal()?;
-    }
-    Ok(())
+    etcd.members()[follower].pause()?;
+    guard.release().await?;
+    waiter.granted().await?.release().await?;
+    renewed(&kept, settings.lease).await?;
+    Ok(connect(&members, &settings).await?.lock("a").await?.release().await?)
 }
 
 /// The lease of each leased key in the namespace.
