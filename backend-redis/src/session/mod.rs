@@ -1,5 +1,6 @@
 //! A session. It lives on one server, since on any other the shard is not whole.
 
+mod farewell;
 mod inbox;
 mod patrol;
 
@@ -11,6 +12,7 @@ use polylock_api::store::{Batch, Moment, Notices, Outcome, Session, SessionId};
 use polylock_api::{Error, ErrorKind, Result};
 use redis::{Cmd, ToRedisArgs, Value};
 
+use self::farewell::Farewell;
 use self::inbox::Inbox;
 use crate::error::{invalid, unavailable, unreadable};
 use crate::grace::micros;
@@ -32,6 +34,7 @@ pub(crate) struct RedisSession {
     /// How long replicas get to confirm. It is within the time that the reply is waited for.
     replica_time: Duration,
     inbox: Inbox,
+    farewell: Farewell,
 }
 
 impl RedisSession {
@@ -51,6 +54,7 @@ impl RedisSession {
             min_replicas: store.min_replicas,
             replica_time: store.settings.patience() * 3 / 4,
             inbox: Inbox::new(notices),
+            farewell: Farewell::default(),
         };
         let client = serde_json::to_vec(&store.settings.client).expect("it is plain data");
         match session.beat(("open", &session.field, micros(lease), micros(grace), client)).await? {
@@ -128,6 +132,7 @@ impl Session for RedisSession {
         let report = self.inbox.take_in(bytes(&reply).unwrap_or_default())?;
         let outcomes = report.outcomes(batch.joins.len()).ok_or_else(|| unreadable("outcomes"))?;
         self.inbox.note_waiters(batch, &outcomes);
+        self.farewell.note(batch, &outcomes);
         Ok(outcomes)
     }
 
@@ -140,14 +145,19 @@ impl Session for RedisSession {
     }
 
     async fn close(&self) -> Result<()> {
-        let start = Instant::now();
-        loop {
-            match self.place.call(&SESSIONS, ("close", &self.field)).await {
-                Ok(Value::Int(1..)) if start.elapsed() < TIDYING => {}
-                Err(error) if error.kind() != ErrorKind::Lost => return Err(error),
-                _ => return Ok(()),
+        let (place, start) = (&self.place, Instant::now());
+        let close = async {
+            if let Some(batch) = self.farewell.batch() {
+                place.send(&place.node.work, &APPLY, &self.encode(&batch)).await?;
             }
-        }
+            while place.call(&SESSIONS, ("close", &self.field)).await? != Value::Int(0)
+                && start.elapsed() < TIDYING
+            {}
+            Ok::<_, Error>(())
+        };
+        close
+            .await
+            .or_else(|error| if error.kind() == ErrorKind::Lost { Ok(()) } else { Err(error) })
     }
 
     fn is_local(&self) -> bool {

@@ -113,3 +113,18 @@ fn a_caller_whose_runtime_has_no_sockets_is_served_all_the_same() -> Result<()> 
         Ok(())
     })
 }
+
+#[tokio::test]
+async fn closing_with_a_few_locks_frees_them_without_a_sweep() -> Result<()> {
+    let redis = Redis::start(&Setup::default())?;
+    let client = Client::of(redis.primary().address()).eager();
+    let (one, other) = (client.connect().await?, client.connect().await?);
+    let _guards = one.lock_all(["a", "b"]).await?;
+    let next = waiter(&other, "a").await?;
+
+    one.close().await?;
+    let _next = soon("granted", next).await???;
+    assert!(other.lock("b").try_now().await?.is_some());
+    assert!(!redis.command(&["INFO", "commandstats"])?.text().contains("hscan"));
+    Ok(())
+}
