@@ -1,6 +1,7 @@
 //! `compare`: the backends side by side.
 
 use std::collections::HashSet;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -14,6 +15,9 @@ use polylock_conformance::targets::{Remote, Target};
 
 use super::choice;
 use super::output::{Output, print, progress};
+
+/// Few, since the times that scenarios measure mean nothing on a machine that is short of cores.
+const JOBS_PER_CORE: NonZeroUsize = NonZeroUsize::new(2).expect("2 is not 0");
 
 #[derive(clap::Args)]
 pub struct Compare {
@@ -48,7 +52,8 @@ impl Compare {
         let binary = std::env::current_exe().context("cannot find this program's own file")?;
         let names: Vec<_> = contenders.iter().map(Contender::name).collect();
         progress(format_args!("starting {} with seed {seed}", names.join(", ")));
-        let runner = Runner::new(seed).worker(binary);
+        let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+        let runner = Runner::new(seed).worker(binary).jobs(cores.saturating_mul(JOBS_PER_CORE));
         let comparison = compare(&runner, &contenders, |line| progress(line)).await?;
 
         print(comparison.to_string().trim_end())?;

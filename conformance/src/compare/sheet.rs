@@ -81,7 +81,8 @@ const FAULTS: &str = "Server faults, each where it can happen: the leader is kil
                       dies with writes that no replica has, or loses its data.";
 const STALL: &str = "Stall is the longest time without a grant when the leader is killed. Sentinel \
                      and Cluster take it for dead after 1.5 s here, and polylock then waits one \
-                     more lease there, until every old holder has stopped.";
+                     more lease there, until every old holder has stopped. etcd and ZooKeeper \
+                     ran their faults on the default lease, which covers an election.";
 const NAIVE: &str = "naive-redis is not polylock. It is the common SET NX PX lock, with renewal \
                      and a checked release, on Sentinel.";
 const LOADS: &str = "The loads: one caller alone, 256 tasks with a name each, and 64 tasks of 4 \

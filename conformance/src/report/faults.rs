@@ -29,7 +29,7 @@ pub(super) fn section(results: &Results) -> Result<Markup> {
                             @for verdict in verdicts {
                                 figure id=(matrix::anchor(results, verdict)) {
                                     figcaption { b { (verdict.target) } (matrix::badge(verdict)) }
-                                    (picture(verdict)?)
+                                    (picture(verdict, |_| true)?)
                                     p.muted { (figures(verdict)) }
                                 }
                             }
@@ -46,11 +46,14 @@ pub(super) fn has_timeline(verdict: &Verdict) -> bool {
     !timeline.holds.is_empty() && (!timeline.faults.is_empty() || Check::of(verdict) >= Check::Fail)
 }
 
-pub(super) fn picture(verdict: &Verdict) -> Result<Markup> {
+/// The timeline of the names that are `shown`.
+pub(super) fn picture(verdict: &Verdict, shown: impl Fn(&str) -> bool) -> Result<Markup> {
     let Verdict { scenario, target, evidence, .. } = verdict;
     let outcome = Check::of(verdict).word();
     let about = format!("Who held the lock in {scenario} on {target}: {outcome}");
-    timeline::draw(&evidence.timeline, &about)
+    let mut part = evidence.timeline.clone();
+    part.holds.retain(|hold| shown(&hold.name));
+    timeline::draw(&part, &about)
 }
 
 fn legend() -> Markup {

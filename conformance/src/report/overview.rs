@@ -3,8 +3,9 @@
 use anyhow::Result;
 use maud::{Markup, html};
 
-use super::faults;
+use super::{faults, overlaps};
 use crate::compare::{Check, Comparison, Kind, Tone};
+use crate::history::STOCK;
 use crate::suite::Verdict;
 
 pub(super) fn advice(comparison: &Comparison) -> Markup {
@@ -25,7 +26,8 @@ pub(super) fn advice(comparison: &Comparison) -> Markup {
     }
 }
 
-/// The naive lock's first scenario with two holders, beside one of ours that passed it.
+/// The naive lock's first scenario with two holders, beside one of ours that passed it. Each
+/// shows one name, which needs no legend.
 pub(super) fn two_holders(comparison: &Comparison) -> Result<Markup> {
     let Comparison { backends, results, .. } = comparison;
     let naive = backends.iter().filter(|it| it.kind == Kind::Naive);
@@ -36,14 +38,16 @@ pub(super) fn two_holders(comparison: &Comparison) -> Result<Markup> {
     };
     let passed = |it: &&Verdict| it.scenario == wrong.scenario && Check::of(it) == Check::Pass;
     let right = results.results.iter().find(passed);
+    let overlaps = overlaps(&wrong.evidence.timeline);
+    let worst = overlaps.iter().max_by_key(|it| it.to.saturating_sub(it.from)).map(|it| it.name);
     Ok(html! {
         section.figures.contrast {
             figure {
                 figcaption {
                     b { "The common Redis lock, " code { "SET NX PX" } }
-                    span.bad { "two holders at once" }
+                    span.bad { "two holders" }
                 }
-                (faults::picture(wrong)?)
+                (faults::picture(wrong, |name| Some(name) == worst)?)
             }
             @if let Some(right) = right {
                 figure {
@@ -51,7 +55,7 @@ pub(super) fn two_holders(comparison: &Comparison) -> Result<Markup> {
                         b { "polylock on " (right.target) ", same fault" }
                         span.good { "one at a time" }
                     }
-                    (faults::picture(right)?)
+                    (faults::picture(right, |name| name.starts_with(STOCK))?)
                 }
             }
         }
