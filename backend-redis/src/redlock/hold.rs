@@ -1,13 +1,14 @@
 //! A hold that lasts while a majority of all the nodes keep its tickets.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::{BoxFuture, select_all};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
-use polylock_api::{Error, ErrorKind, Guard, Hold, Lost, Result};
+use polylock_api::{Error, ErrorKind, FencingToken, Guard, Hold, Lost, Name, Result, telemetry};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
@@ -17,14 +18,15 @@ use super::nodes::{Nodes, closed, hear};
 pub(super) struct Majority {
     nodes: Arc<Nodes>,
     votes: Arc<Votes>,
-    /// Adds the nodes that were not among the first to agree.
-    gathering: AbortHandle,
+    /// Adds the nodes that were not among the first to agree, and reports a loss.
+    keeper: AbortHandle,
 }
 
 /// The guard of each node. Once too few are held it is empty, and it stays so.
 struct Votes {
     needed: usize,
     guards: Mutex<Vec<Guard>>,
+    given_up: AtomicBool,
 }
 
 impl Votes {
@@ -39,22 +41,51 @@ impl Votes {
         }
         act(&mut guards, valid_for)
     }
+
+    async fn lost(self: Arc<Self>) {
+        loop {
+            let losses: Vec<_> = self.with(|guards, _| {
+                guards.retain(Guard::is_held);
+                guards.iter().map(Guard::lost).collect()
+            });
+            if losses.len() < self.needed {
+                return;
+            }
+            select_all(losses).await;
+        }
+    }
 }
 
 impl Majority {
     pub fn new(
         nodes: Arc<Nodes>,
+        name: &Name,
+        token: FencingToken,
         guards: Vec<Guard>,
         mut rest: FuturesUnordered<BoxFuture<'static, Result<Guard>>>,
     ) -> Self {
-        let votes = Arc::new(Votes { needed: nodes.majority(), guards: Mutex::new(guards) });
-        let more = votes.clone();
-        let gathering = nodes.home.spawn(async move {
+        let votes = Arc::new(Votes {
+            needed: nodes.majority(),
+            guards: Mutex::new(guards),
+            given_up: false.into(),
+        });
+        let (more, name, client) = (votes.clone(), name.clone(), nodes.clone());
+        let keeper = nodes.home.spawn(async move {
             while let Some(late) = rest.next().await {
                 more.with(|guards, valid| guards.extend(late.ok().filter(|_| !valid.is_zero())));
             }
+            more.clone().lost().await;
+            if !more.given_up.load(Ordering::SeqCst) && !*client.closed.borrow() {
+                tracing::warn!(?name, %token, endpoint = &*client.endpoint, "lost");
+                metrics::counter!(telemetry::LOCKS_LOST, "backend" => "redlock").increment(1);
+            }
         });
-        Self { nodes, votes, gathering: gathering.abort_handle() }
+        Self { nodes, votes, keeper: keeper.abort_handle() }
+    }
+
+    fn give_up(&self) {
+        self.votes.given_up.store(true, Ordering::SeqCst);
+        self.keeper.abort();
     }
 }
 
@@ -65,23 +96,11 @@ impl Hold for Majority {
     }
 
     fn lost(&self) -> Lost {
-        let votes = self.votes.clone();
-        Box::pin(async move {
-            loop {
-                let losses: Vec<_> = votes.with(|guards, _| {
-                    guards.retain(Guard::is_held);
-                    guards.iter().map(Guard::lost).collect()
-                });
-                if losses.len() < votes.needed {
-                    return;
-                }
-                select_all(losses).await;
-            }
-        })
+        Box::pin(self.votes.clone().lost())
     }
 
     async fn release(self: Box<Self>) -> Result<()> {
-        self.gathering.abort();
+        self.give_up();
         let (guards, needed) =
             (self.votes.with(|guards, _| std::mem::take(guards)), self.votes.needed);
         let locate = |error: Error| error.with_endpoint(&self.nodes.endpoint);
@@ -105,7 +124,7 @@ impl Hold for Majority {
 
 impl Drop for Majority {
     fn drop(&mut self) {
-        self.gathering.abort();
+        self.give_up();
         self.votes.guards.lock().clear();
     }
 }

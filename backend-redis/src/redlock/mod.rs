@@ -17,7 +17,6 @@ use polylock_api::{
     Capabilities, DistributedLock, Error, ErrorKind, Guard, Mode, Name, Request, Result, Settings,
     Status, Wait,
 };
-use tokio::sync::watch;
 
 use self::nodes::{LINGER, Nodes};
 use self::waiters::Waiters;
@@ -43,7 +42,6 @@ use crate::RedisOptions;
 pub struct Redlock {
     nodes: Arc<Nodes>,
     waiters: Waiters,
-    closed: watch::Sender<bool>,
 }
 
 impl Redlock {
@@ -51,7 +49,7 @@ impl Redlock {
     /// goes on trying the rest. Two addresses of one server are `InvalidConfig`.
     pub async fn connect(nodes: Vec<RedisOptions>, settings: &Settings) -> Result<Self> {
         let nodes = Nodes::connect(nodes, settings).await?;
-        Ok(Self { nodes, waiters: Waiters::new(), closed: watch::Sender::new(false) })
+        Ok(Self { nodes, waiters: Waiters::new() })
     }
 
     async fn take(&self, request: Request) -> Result<Option<Guard>> {
@@ -65,7 +63,7 @@ impl Redlock {
                 _ => self.waiters.wait(&self.nodes, &request).await.map(Some),
             }
         };
-        let mut closed = self.closed.subscribe();
+        let mut closed = self.nodes.closed.subscribe();
         tokio::select! {
             biased;
             _ = closed.wait_for(|&closed| closed) => Err(nodes::closed()),
@@ -103,13 +101,11 @@ impl DistributedLock for Redlock {
     }
 
     async fn close(&self) -> Result<()> {
-        self.closed.send_replace(true);
-        self.nodes.stop_joining();
-        self.nodes.gather(LINGER, |node| node.close()).await.map(drop)
+        self.nodes.close().await
     }
 
     async fn changed(&self, seen: &Status) -> Result<()> {
-        if *self.closed.borrow() {
+        if *self.nodes.closed.borrow() {
             return Err(nodes::closed());
         }
         let before = seen.clone();

@@ -7,8 +7,9 @@ use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
 use polylock_api::store::Store;
-use polylock_api::{Error, ErrorKind, Result, Settings};
+use polylock_api::{DistributedLock, Error, ErrorKind, Result, Settings};
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -26,6 +27,9 @@ pub(super) struct Nodes {
     /// The runtime of one of the nodes' clients. Votes run there, so they outlive a blocked caller.
     pub home: Handle,
     pub slots: Vec<Slot>,
+    pub closed: watch::Sender<bool>,
+    /// Why the last vote on any name failed, if it did.
+    pub trouble: Mutex<Option<Error>>,
     joining: Mutex<JoinSet<()>>,
 }
 
@@ -59,7 +63,14 @@ impl Nodes {
         let first = hear(&mut pending, all.len() / 2 + 1, CONNECT_LINGER, |_| false).await;
         let first = first.map_err(refuse)?;
         let home = first[0].1.call(|_| async { Ok(Handle::current()) }).await?;
-        let nodes = Arc::new(Self { endpoint, home, slots, joining: Mutex::default() });
+        let nodes = Arc::new(Self {
+            endpoint,
+            home,
+            slots,
+            closed: watch::Sender::new(false),
+            trouble: Mutex::default(),
+            joining: Mutex::default(),
+        });
         for (index, lock) in first {
             nodes.admit(index, lock).map_err(|error| error.with_endpoint(&nodes.endpoint))?;
         }
@@ -81,8 +92,10 @@ impl Nodes {
         self.slots.iter().filter_map(|slot| slot.lock.get())
     }
 
-    pub fn stop_joining(&self) {
+    pub async fn close(&self) -> Result<()> {
+        self.closed.send_replace(true);
         self.joining.lock().abort_all();
+        self.gather(LINGER, |node| node.close()).await.map(drop)
     }
 
     /// Calls every node, and returns the answers of at least a majority.

@@ -41,7 +41,9 @@ pub(super) async fn vote(nodes: &Arc<Nodes>, request: &Request, linger: Duration
     // Dropping the set drops the task, and with it every ticket.
     let mut task = JoinSet::new();
     task.spawn_on(count(nodes.clone(), request.clone().with_wait(Wait::No), linger), &nodes.home);
-    task.join_next().await.and_then(Result::ok).unwrap_or_else(|| Err(closed()))
+    let vote = task.join_next().await.and_then(Result::ok).unwrap_or_else(|| Err(closed()));
+    *nodes.trouble.lock() = vote.as_ref().err().cloned();
+    vote
 }
 
 async fn count(nodes: Arc<Nodes>, request: Request, linger: Duration) -> Result<Vote> {
@@ -69,7 +71,8 @@ async fn count(nodes: Arc<Nodes>, request: Request, linger: Duration) -> Result<
     let Ok(guards) = hear(&mut rest, majority, Duration::ZERO, |_| false).await else {
         return Ok(Vote::Split);
     };
-    let guard = Guard::new(request.name().clone(), token, Majority::new(nodes, guards, rest));
+    let name = request.name();
+    let guard = Guard::new(name.clone(), token, Majority::new(nodes, name, token, guards, rest));
     Ok(if guard.is_held() { Vote::Won(guard) } else { Vote::Split })
 }
 

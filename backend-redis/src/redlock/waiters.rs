@@ -66,7 +66,6 @@ struct Line {
 struct Pulse {
     answered: bool,
     overdue_at: Option<Instant>,
-    trouble: Option<Error>,
 }
 
 /// Takes a line away with its last waiter.
@@ -96,7 +95,7 @@ impl Waiters {
         let Wait::Until(end) = request.wait() else { return line.campaign(nodes, request).await };
         timeout_at(end, line.campaign(nodes, request))
             .await
-            .unwrap_or_else(|_| Err(line.why_late()))
+            .unwrap_or_else(|_| Err(line.why_late(nodes)))
     }
 }
 
@@ -129,15 +128,15 @@ impl Line {
             pulse.overdue_at.get_or_insert(Instant::now() + time);
         }
         let vote = vote(nodes, request, linger).await;
-        let trouble = vote.as_ref().err().cloned();
-        *self.pulse.lock() = Pulse { answered: true, overdue_at: None, trouble };
+        *self.pulse.lock() = Pulse { answered: true, overdue_at: None };
         vote
     }
 
-    fn why_late(&self) -> Error {
-        match &*self.pulse.lock() {
-            Pulse { trouble: Some(error), .. } => error.clone(),
-            Pulse { overdue_at: Some(at), .. } if *at <= Instant::now() => {
+    fn why_late(&self, nodes: &Nodes) -> Error {
+        let trouble = nodes.trouble.lock().clone();
+        match (trouble, self.pulse.lock().overdue_at) {
+            (Some(error), _) if error.kind() == ErrorKind::Unavailable => error,
+            (_, Some(at)) if at <= Instant::now() => {
                 unavailable("no majority of the nodes answers")
             }
             _ => Error::new(ErrorKind::Timeout, "still busy when the wait ran out"),

@@ -12,7 +12,7 @@ use polylock_conformance::{Link, LinkFault};
 use polylock_redis::{RedisOptions, Redlock, Topology};
 use tokio::time::sleep;
 
-use crate::client::{Client, SHORT, soon, until};
+use crate::client::{Client, SHORT, log, soon, until};
 
 async fn connect(client: &Client, nodes: &[SocketAddr]) -> polylock_api::Result<Redlock> {
     let node = |&it: &SocketAddr| RedisOptions {
@@ -47,6 +47,8 @@ async fn a_hold_lasts_while_a_majority_of_five_does() -> Result<()> {
     servers.members()[2].kill();
     soon("lost", guard.lost()).await?;
     assert!(!guard.is_held());
+    let loss = format!("token={} endpoint=\"redlock://", guard.token());
+    until("logged", async || Ok(log().contains(&loss))).await?;
     let error = locks.lock("b").try_now().await.expect_err("two nodes are too few");
     assert_eq!(error.kind(), ErrorKind::Unavailable);
     Ok(())
