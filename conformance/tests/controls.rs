@@ -1,5 +1,6 @@
 //! The suite fails locks that are known to be wrong, and each for its own reason.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,10 +12,12 @@ use polylock_conformance::soak::Soak;
 use polylock_conformance::suite::{Context, Outcome, Runner, Scenario, Verdict};
 use polylock_conformance::targets::Target;
 
-const BINARY: &str = env!("CARGO_BIN_EXE_polylock-conformance");
+fn binary() -> PathBuf {
+    std::env::var_os("CARGO_BIN_EXE_polylock-conformance").expect("cargo runs this").into()
+}
 
 async fn run(subject: Arc<dyn Subject>, scenario: Scenario) -> Verdict {
-    Runner::new(1).worker(BINARY).run_one("control", subject, scenario).await
+    Runner::new(1).worker(binary()).run_one("control", subject, scenario).await
 }
 
 /// Checks the reason, and removes the history that it names.
@@ -76,7 +79,7 @@ async fn our_lock_without_a_grace_has_two_holders_after_a_failover() -> Result<(
 #[tokio::test]
 async fn a_soak_of_the_naive_lock_fails_and_saves_its_history() -> Result<()> {
     let subject = Arc::new(NaiveSubject::new(Target::Redis.start().await?, None));
-    let cx = Context::new(subject, 1, Some(BINARY.into()));
+    let cx = Context::new(subject, 1, Some(binary()));
     let soak = Soak { duration: Duration::from_secs(60), faults: 8, lease: Duration::from_secs(1) };
     let failure = soak.run(&cx, |_| ()).await?.failure.context("the soak passed")?;
 
@@ -90,7 +93,7 @@ async fn a_soak_of_the_naive_lock_fails_and_saves_its_history() -> Result<()> {
 #[test]
 fn a_soak_of_a_sound_lock_passes_and_prints_its_counts() -> Result<()> {
     let arguments = ["soak", "--target", "file", "--seed", "1", "--faults", "4"];
-    let output = std::process::Command::new(BINARY).args(arguments).output()?;
+    let output = std::process::Command::new(binary()).args(arguments).output()?;
     let printed = String::from_utf8(output.stdout)?;
     assert!(output.status.success(), "{printed}");
     for line in ["2  kill-client", "2  pause-client", "4  faults in", "0  violations"] {

@@ -136,15 +136,16 @@ impl Fleet {
         })
     }
 
-    /// Waits for `count` more grants of `name`.
-    pub async fn grants(&self, name: &str, mut count: usize) -> Result<()> {
-        let last = |record: &Record| {
-            count -=
-                usize::from(matches!(&record.event, Event::Granted { name: of, .. } if of == name));
-            (count == 0).then_some(())
+    /// Waits for at least `count` more grants of `name`.
+    pub async fn grants(&self, name: &str, count: usize) -> Result<()> {
+        let grant = |record: &Record| {
+            matches!(&record.event, Event::Granted { name: of, .. } if of == name).then_some(())
         };
-        let done = self.journal.find(self.journal.mark().0, PATIENCE, last).await;
-        done.with_context(|| format!("no progress for {name:?}"))
+        for _ in 0..count {
+            let granted = self.journal.find(self.journal.mark().0, PATIENCE, grant).await;
+            granted.with_context(|| format!("no progress for {name:?}"))?;
+        }
+        Ok(())
     }
 
     /// What the history shows so far.

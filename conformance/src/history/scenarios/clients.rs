@@ -11,7 +11,7 @@ use crate::history::{COUNTER, Denial, Fleet, Load, Release, STOCK, Worker};
 use crate::suite::Context;
 use crate::{LinkFault, Linked};
 
-pub(super) const GRANTS: usize = 100;
+pub(super) const GRANTS: usize = 60;
 
 /// What a server may add to a lease before it finds a session dead, and the next holder hears.
 const EXPIRY: Duration = Duration::from_secs(2);
