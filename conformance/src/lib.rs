@@ -12,6 +12,7 @@ pub mod migration;
 pub mod proxy;
 #[cfg(feature = "tool")]
 pub mod report;
+#[cfg(feature = "servers")]
 pub mod servers;
 pub mod soak;
 mod subject;

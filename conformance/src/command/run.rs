@@ -24,7 +24,7 @@ pub struct Run {
     /// The seed of every random choice [default: a new one]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// How many scenarios run at a time [default: 16 per core]
+    /// The most scenarios to run at a time [default: what the machine bears]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
     /// Write the results to this file as JSON

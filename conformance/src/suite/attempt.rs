@@ -6,35 +6,19 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
 use tokio::runtime::{Builder, Runtime};
-use tokio::sync::Semaphore;
 use tokio::task::JoinError;
 use tokio::time::timeout;
 
 use super::{Context, Evidence, Scenario};
 
-/// Runs `scenario`, then heals what it broke. A heavy one first waits for a permit of `cores`.
-pub(super) async fn attempt(
-    scenario: Scenario,
-    cx: Context,
-    cores: &Semaphore,
-) -> (Result<()>, Duration, Evidence) {
+/// Runs `scenario`, then heals what it broke.
+pub(super) async fn attempt(scenario: Scenario, cx: Context) -> (Result<()>, Duration, Evidence) {
     let runtime = match Stage::new() {
         Ok(runtime) => runtime,
         Err(error) => return (Err(error), Duration::ZERO, Evidence::default()),
     };
-    let _core = match scenario.heavy {
-        true => {
-            // The first client of a namespace may have to wait, which needs no core. If it fails,
-            // the scenario's own clients will say why.
-            let warm = cx.clone();
-            let _ = runtime.run(scenario.limit, async move { warm.warm_up().await }).await;
-            cores.acquire().await.ok()
-        }
-        false => None,
-    };
-    let start = cx.now();
     let mut result = runtime.run(scenario.limit, (scenario.body)(cx.clone())).await;
-    let time = cx.now() - start;
+    let time = cx.now();
     if scenario.breaks_servers() {
         result = result.and(cx.heal().await);
     }

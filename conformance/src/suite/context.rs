@@ -3,12 +3,13 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use futures_util::future::{join_all, try_join_all};
 use parking_lot::Mutex;
 use polylock_api::{Locks, Name, Settings};
+use tokio::time::Instant;
 
 use super::scenario::Kind;
 use super::{Disturbance, Evidence, FaultSpan, HoldSpan, Measure, Wire};
@@ -35,17 +36,16 @@ struct Run {
 impl Context {
     /// A run on `subject` in a new namespace.
     pub fn new(subject: Arc<dyn Subject>, seed: u64, worker: Option<PathBuf>) -> Self {
-        Self::on(Kind::Mutex, subject, seed, worker)
+        Self::on(Kind::Mutex, new_settings(&*subject), subject, seed, worker)
     }
 
     pub(super) fn on(
         kind: Kind,
+        settings: Settings,
         subject: Arc<dyn Subject>,
         seed: u64,
         worker: Option<PathBuf>,
     ) -> Self {
-        let settings =
-            Settings { namespace: new_namespace(), lease: subject.lease(), ..Settings::default() };
         let (clients, links, evidence) = Default::default();
         let start = Instant::now();
         Self(Arc::new(Run {
@@ -100,11 +100,6 @@ impl Context {
         let locks = Locks::from(self.subject().connect(settings).await.context("cannot connect")?);
         self.0.clients.lock().push(locks.clone());
         Ok(locks)
-    }
-
-    /// Connects and closes one client, so that those after it find the namespace ready.
-    pub(super) async fn warm_up(&self) -> Result<()> {
-        Ok(self.subject().connect(self.settings()).await?.close().await?)
     }
 
     /// Several new clients.
@@ -188,9 +183,12 @@ impl Context {
     }
 }
 
-/// Not drawn from the seed, so that a replay never meets what its first run left on a server.
-pub(super) fn new_namespace() -> Name {
-    Name::new(format!("conformance-{:016x}", fastrand::u64(..))).expect("28 bytes make a name")
+/// Settings with a new namespace. It is not drawn from the seed, so that a replay never meets what
+/// its first run left on a server.
+pub(super) fn new_settings(subject: &dyn Subject) -> Settings {
+    let namespace = format!("conformance-{:016x}", fastrand::u64(..));
+    let namespace = Name::new(namespace).expect("28 bytes make a name");
+    Settings { namespace, lease: subject.lease(), ..Settings::default() }
 }
 
 impl fmt::Debug for Context {

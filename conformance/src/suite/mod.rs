@@ -1,8 +1,11 @@
 //! The scenarios, and what runs them.
 
 mod attempt;
+#[cfg(test)]
+mod broken;
 mod context;
 mod evidence;
+mod gate;
 mod harness;
 #[cfg(feature = "tool")]
 mod junit;

@@ -12,13 +12,14 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::attempt::{attempt, panicked};
-use super::context::new_namespace;
+use super::context::new_settings;
+use super::gate::Gate;
 use super::scenario::Offer;
 use super::{Context, Evidence, Outcome, Results, Scenario, Target, Tested, Verdict};
 use crate::Subject;
 
-/// Scenarios mostly wait for leases, so many of them share a core.
-const JOBS_PER_CORE: usize = 16;
+/// The most scenarios that one target's servers bear at a time, on any machine.
+const PER_TARGET: usize = 12;
 
 /// How long a target that has started may take to admit its first client.
 const FIRST_CLIENT: Duration = Duration::from_secs(60);
@@ -57,14 +58,13 @@ const FIRST_CLIENT: Duration = Duration::from_secs(60);
 pub struct Runner {
     seed: u64,
     worker: Option<PathBuf>,
-    jobs: usize,
+    jobs: Option<NonZeroUsize>,
 }
 
 /// What the targets of one run share.
 struct Shared<'a> {
     runner: &'a Runner,
-    jobs: Semaphore,
-    cores: Semaphore,
+    gate: Gate,
     progress: &'a (dyn Fn(&Verdict) + Sync),
 }
 
@@ -74,12 +74,14 @@ struct Started {
     capabilities: Capabilities,
     server: Option<String>,
     processes: bool,
+    /// The first client of a namespace has to wait, as on Redis.
+    slow_to_open: bool,
 }
 
 impl Runner {
     /// A runner whose scenarios draw their random choices from `seed`.
     pub fn new(seed: u64) -> Self {
-        Self { seed, worker: None, jobs: JOBS_PER_CORE * cores() }
+        Self { seed, worker: None, jobs: None }
     }
 
     /// Gives the path of the `polylock-conformance` binary, without which no scenario has client
@@ -89,10 +91,10 @@ impl Runner {
         Self { worker: Some(binary.into()), ..self }
     }
 
-    /// Runs at most `jobs` scenarios at a time over all targets, in place of 16 per core.
+    /// Runs at most `jobs` scenarios at a time over all targets, however idle the machine is.
     #[must_use]
     pub fn jobs(self, jobs: NonZeroUsize) -> Self {
-        Self { jobs: jobs.get().min(Semaphore::MAX_PERMITS), ..self }
+        Self { jobs: Some(jobs), ..self }
     }
 
     /// The seed of its scenarios.
@@ -119,8 +121,7 @@ impl Runner {
         progress: impl Fn(&Verdict) + Sync,
     ) -> Results {
         let start = Instant::now();
-        let (jobs, cores) = (Semaphore::new(self.jobs), Semaphore::new(cores().div_ceil(2)));
-        let shared = Shared { runner: self, jobs, cores, progress: &progress };
+        let shared = Shared { runner: self, gate: Gate::new(self.jobs), progress: &progress };
         // All start before any runs: a server that is starting takes the cores from heartbeats.
         let started = join_all(plan.iter().map(|(target, _)| self.start(target))).await;
         let runs =
@@ -139,17 +140,19 @@ impl Runner {
         let (starting, worker) = (target.start(), self.worker.is_some());
         let started = tokio::spawn(async move {
             let subject = starting.await?;
-            let lease = subject.lease();
-            let settings = Settings { namespace: new_namespace(), lease, ..Settings::default() };
+            let (settings, lease, start) =
+                (new_settings(&*subject), subject.lease(), Instant::now());
             let connected = timeout(FIRST_CLIENT, subject.connect(&settings)).await;
             let client = connected.context("connecting does not end")?.context("cannot connect")?;
+            let slow_to_open = start.elapsed() >= lease;
             let server = match (subject.version(), client.admin()) {
                 (None, Some(admin)) => admin.inspect().await.ok().map(|found| found.server),
                 (version, _) => version,
             };
             let _ = timeout(lease, client.close()).await;
             let processes = worker && subject.config(&settings).is_some();
-            Ok(Started { subject, capabilities: client.capabilities(), server, processes })
+            let capabilities = client.capabilities();
+            Ok(Started { subject, capabilities, server, processes, slow_to_open })
         });
         started.await.unwrap_or_else(|error| Err(panicked(error)))
     }
@@ -162,10 +165,8 @@ impl Shared<'_> {
         started: Result<Started>,
         scenarios: &[Scenario],
     ) -> (Tested, Vec<Verdict>) {
-        // A share each, so that one target's scenarios cannot keep all others waiting, and one heavy
-        // scenario each, so that those that wait for a core do not take every job.
-        let share = Semaphore::new(self.runner.jobs.div_ceil(2));
-        let heavy = Semaphore::new(1);
+        // One heavy scenario at a time, so that those that wait for a core take no other's share.
+        let (share, heavy) = (Semaphore::new(PER_TARGET), Semaphore::new(1));
         let one = async |(index, scenario): (usize, &Scenario)| {
             let _heavy = if scenario.heavy { heavy.acquire().await.ok() } else { None };
             let _share = share.acquire().await;
@@ -205,10 +206,16 @@ impl Shared<'_> {
     }
 
     async fn attempt(&self, on: &Started, scenario: Scenario) -> (Outcome, Duration, Evidence) {
-        let _job = self.jobs.acquire().await;
+        let settings = new_settings(&*on.subject);
+        if on.slow_to_open {
+            // Outside the gate, which would take the wait for an idle machine. If it fails, the
+            // scenario's own clients will say why.
+            let _ = timeout(FIRST_CLIENT, open(&*on.subject, &settings)).await;
+        }
+        let _place = self.gate.enter(scenario.heavy).await;
         let Runner { seed, worker, .. } = self.runner;
-        let cx = Context::on(scenario.kind, on.subject.clone(), *seed, worker.clone());
-        let (result, time, evidence) = attempt(scenario, cx, &self.cores).await;
+        let cx = Context::on(scenario.kind, settings, on.subject.clone(), *seed, worker.clone());
+        let (result, time, evidence) = attempt(scenario, cx).await;
         let outcome = result.map_or_else(|e| Outcome::Fail(format!("{e:#}")), |()| Outcome::Pass);
         (outcome, time, evidence)
     }
@@ -221,6 +228,7 @@ impl Started {
     }
 }
 
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
+/// Connects and closes one client, so that those after it find the namespace ready.
+async fn open(subject: &dyn Subject, settings: &Settings) -> Result<()> {
+    Ok(subject.connect(settings).await?.close().await?)
 }

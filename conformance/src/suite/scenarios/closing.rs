@@ -1,12 +1,12 @@
 //! `close` ends everything that a client has, whether or not the backend answers.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use polylock_api::ErrorKind::{Closed, Lost, Unavailable};
 use polylock_api::Locks;
 use tokio::runtime::Handle;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::checks::{Waiter, drained, fails, free, granted, queued, release, soon};
 use crate::LinkFault::{self, Reset, Silence};

@@ -1,11 +1,11 @@
 //! One holder at a time, and the lock passes on.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use polylock_api::{Locks, Mode};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::checks::{Waiter, drained, free, granted, on_one_thread, release, still_holds};
 use super::kinds::acquire;
@@ -104,7 +104,8 @@ async fn hand_off(cx: Context) -> Result<()> {
         let start = Instant::now();
         let theirs = granted(cx.theirs(&b, "stock")).await?;
         // Joining a queue and setting a watch take about two such round trips.
-        let head_start = start.elapsed().min(LATE / 20).mul_f64(2.0 * random.f64());
+        let round_trip = start.elapsed().clamp(Duration::from_millis(2), LATE / 20);
+        let head_start = round_trip.mul_f64(2.0 * random.f64());
         let waiter = Waiter::start(cx.ours(&a, "stock"));
         if head_start >= Duration::from_millis(1) {
             sleep(head_start).await;

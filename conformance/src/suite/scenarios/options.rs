@@ -1,11 +1,12 @@
 //! Every acquisition takes every option, in a spawned task.
 
 use std::future::pending;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use polylock_api::ErrorKind::{Lost, Timeout};
 use polylock_api::{Acquire, Held, Locks, Target};
+use tokio::time::Instant;
 
 use super::checks::{Waiter, busy, drained, fails, free, granted, release, soon};
 use crate::suite::{Context, Need, Scenario};

@@ -1,10 +1,10 @@
 //! Busy is never confused with unreachable.
 
 use std::future::pending;
-use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use polylock_api::ErrorKind::{Lost, Timeout, Unavailable};
+use tokio::time::Instant;
 
 use super::checks::{Waiter, busy, fails, granted, release, soon, still_holds};
 use crate::LinkFault::{self, Reset, Silence};

@@ -1,11 +1,11 @@
 //! A live holder keeps its lock for as long as it likes.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use polylock_api::{Guard, Locks};
 use tokio::sync::oneshot;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::checks::{Waiter, granted, on_one_thread, release, soon, still_holds};
 use crate::LinkFault;

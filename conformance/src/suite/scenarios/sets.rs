@@ -160,11 +160,11 @@ async fn any_takes_a_free_one(cx: Context) -> Result<()> {
 }
 
 async fn any_spreads(cx: Context) -> Result<()> {
-    const ROUNDS: usize = 120;
-    /// A fair pick gives some name fewer than this about once in ten million runs.
+    const ROUNDS: usize = 90;
+    /// A fair pick gives some name fewer than this less than once in ten million runs.
     const FEWEST: usize = 8;
 
-    let (locks, names) = (cx.client().await?, numbered(4));
+    let (locks, names) = (cx.client().await?, numbered(3));
     let mut picks: BTreeMap<_, _> = names.iter().map(|name| (name.clone(), 0)).collect();
     for _ in 0..ROUNDS {
         let guard = granted(locks.lock_any(&names)).await?;
