@@ -21,7 +21,7 @@ use polylock_api::{Error, ErrorKind, Mode, Name, Result};
 const CHROOT_BYTES: usize = 512;
 
 /// The most bytes in the name of a ticket's node.
-pub(crate) const NODE_BYTES: usize = 74;
+pub(crate) const NODE_BYTES: usize = 73;
 
 /// The paths of one namespace.
 #[derive(Clone, Debug)]
@@ -160,4 +160,75 @@ impl Sequence {
 /// Puts a listing in the order of the queue.
 pub(crate) fn sort(nodes: &mut [String]) {
     nodes.sort_by_cached_key(|node| (Sequence::of(node), node.clone()));
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::survey::entry;
+    use crate::wire::{Stat, Znode};
+
+    #[test]
+    fn a_counter_that_has_run_out_sorts_last() {
+        let ordered = [
+            "stray",
+            "z-lock-0000000009",
+            "a-lock-2147483646",
+            "b-lock-2147483647",
+            "c-lock--2147483646",
+        ];
+        let mut nodes: Vec<_> = ordered.iter().rev().map(|&node| node.to_owned()).collect();
+        sort(&mut nodes);
+        assert_eq!(nodes, ordered);
+        assert!(ordered[3..].iter().all(|node| Sequence::of(node) == Sequence::SPENT));
+    }
+
+    #[test]
+    fn a_bad_chroot_is_refused() {
+        let (name, long) = (Name::new("a").unwrap(), "/x".repeat(300));
+        for chroot in ["shop", "/a//b", "/a/..", "/a\n", "/🔒", "/zookeeper", &long] {
+            let refusal = Paths::new(Some(chroot), &name).map_err(|error| error.kind());
+            assert_eq!(refusal.err(), Some(ErrorKind::InvalidConfig), "{chroot}");
+        }
+        let paths = Paths::new(Some("/shop/é/"), &name).unwrap();
+        assert_eq!(Vec::from_iter(paths.ancestry()), ["/shop", "/shop/é", "/shop/é/a"]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_ticket_reads_back(
+            name in ".{1,60}",
+            (session, serial, take, of) in any::<(u64, u64, u32, u32)>(),
+            kind in 0..3usize,
+            sequence in 0..i32::MAX,
+        ) {
+            let mode = [Mode::Exclusive, Mode::Shared, Mode::Permits { take, of }][kind];
+            let label = Label { session: SessionId(session), serial: Serial(serial), mode };
+            let (name, node) = (Name::new(name)?, format!("{}{sequence:010}", label.prefix()));
+            let paths = Paths::new(Some("/shop"), &name)?;
+            let path = paths.ticket(&name, &node);
+            prop_assert_eq!(paths.split(&path), Some((name, &*node)));
+            prop_assert_eq!((Label::parse(&node), Sequence::of(&node)), (Some(label), Sequence(sequence)));
+            prop_assert!(node.len() <= NODE_BYTES);
+        }
+
+        #[test]
+        fn a_foreign_node_is_an_exclusive_ticket(
+            node in "(_c_[0-9a-f-]{36}-lock-|.{0,20})-?[0-9]{0,12}",
+            data in any::<Vec<u8>>(),
+        ) {
+            let stat = Stat { created: 1, modified: 1, version: 0 };
+            prop_assert_eq!(entry(&node, Ok(Znode { data, stat })), Some(Default::default()));
+            prop_assert!(Sequence::of(&node) >= Sequence::NONE);
+        }
+    }
 }

@@ -3,9 +3,12 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use polylock_api::{Error, ErrorKind, Name, Result};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::batch::own_tickets;
 use super::{ZkSession, own_node_failed};
@@ -31,8 +34,8 @@ struct Listener<'a> {
     session: &'a ZkSession,
     connection: &'a Connection,
     asked: VecDeque<Asked>,
-    /// The nodes whose ACL denies a watch, and when to try them again.
-    denied: VecDeque<(tokio::time::Instant, Name)>,
+    /// The queues in which an ACL has denied a read, each with when to try again.
+    denied: VecDeque<(Instant, Name)>,
 }
 
 impl ZkSession {
@@ -42,7 +45,8 @@ impl ZkSession {
             let Err(error) = self.follow_connection().await;
             match error.kind() {
                 ErrorKind::Lost => return error,
-                _ => tokio::time::sleep(REDIAL).await,
+                ErrorKind::Unavailable => sleep(REDIAL).await,
+                _ => sleep(self.link.patience).await,
             }
         }
     }
@@ -76,22 +80,20 @@ impl Listener<'_> {
         session.step(Queues::disconnect);
         self.audit();
         loop {
-            let retry = self.denied.front().map(|(at, _)| tokio::time::sleep_until(*at));
+            let retry = OptionFuture::from(self.denied.front().map(|(at, _)| sleep_until(*at)));
             // Replies come first, so that none is handled after an event that followed it.
             tokio::select! {
                 biased;
                 denied = answer(session, self.asked.front_mut()) => {
                     self.asked.pop_front();
-                    self.denied.extend(denied?.map(|name| (tokio::time::Instant::now() + UNWATCHABLE, name)));
+                    self.denied.extend(denied?.map(|name| (Instant::now() + UNWATCHABLE, name)));
                 }
-                event = events.recv() => match event {
-                    Some(event) => self.notice(event),
-                    None => return Err(self.connection.failure().unwrap_or_else(|| Code::SESSION_EXPIRED.into())),
-                },
+                event = events.recv() => self.notice(event.ok_or_else(|| self.failure())?),
+                () = session.reaudit.notified() => self.audit(),
                 () = session.unsettled.notified() => {
                     session.step(Queues::asks).into_iter().for_each(|ask| self.ask(ask));
                 }
-                Some(()) = futures_util::future::OptionFuture::from(retry) => {
+                Some(()) = retry => {
                     if let Some((_, name)) = self.denied.pop_front() {
                         session.step(|queues| queues.look_again(&name));
                     }
@@ -100,8 +102,14 @@ impl Listener<'_> {
         }
     }
 
+    /// Why the events have ended. A connection that cannot say is not one to hold locks on.
+    fn failure(&self) -> Error {
+        self.connection.failure().unwrap_or_else(|| Code::SESSION_EXPIRED.into())
+    }
+
     /// Waits for the bell, and then finds what was removed before that watch was set.
     fn audit(&mut self) {
+        self.session.audits.fetch_add(1, Relaxed);
         let bell = Request::get(&self.session.paths.bell(self.session.id), true);
         self.asked.push_back(Asked::Bell(self.connection.send(bell)));
         let horizon = self.session.queues.lock().horizon();

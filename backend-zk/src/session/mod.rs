@@ -8,7 +8,8 @@ mod sweep;
 mod transaction;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI32, AtomicU64};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -36,6 +37,10 @@ pub(crate) struct ZkSession {
     fence: AtomicI32,
     /// Tells the listener that a queue needs something from the server.
     unsettled: Notify,
+    /// How many times the listener has looked for tickets that were removed by force.
+    audits: AtomicU64,
+    /// Tells it to look once more.
+    reaudit: Notify,
     /// The folders whose watches have fired, for observers.
     pub changes: broadcast::Sender<Arc<str>>,
 }
@@ -83,11 +88,18 @@ impl Session for ZkSession {
     }
 
     async fn apply(&self, batch: &Batch, resent: bool) -> Result<Vec<Outcome>> {
-        self.write(&*self.link.connection().await?, batch, resent).await
+        let connection = self.link.connection().await?;
+        let audits = self.audits.load(Relaxed);
+        let outcomes = self.write(&connection, batch, resent).await?;
+        // An audit that began before the new tickets were placed has passed them over.
+        if self.audits.load(Relaxed) != audits {
+            self.reaudit.notify_one();
+        }
+        Ok(outcomes)
     }
 
     async fn listen(&self) -> Error {
-        let tidy = async {
+        let probe = async {
             // A client that is gone before its first heartbeat has no use for the answer.
             tokio::time::sleep(self.link.lease / 8).await;
             while self.link.ensemble.probe().await.is_err() {
@@ -99,7 +111,7 @@ impl Session for ZkSession {
             biased;
             over = self.follow() => over,
             never = self.sweep() => match never {},
-            never = tidy => never,
+            never = probe => never,
         }
     }
 

@@ -33,6 +33,8 @@ impl ZkSession {
             queues: Default::default(),
             fence: Default::default(),
             unsettled: Default::default(),
+            audits: Default::default(),
+            reaudit: Default::default(),
             changes: broadcast::Sender::new(CHANGES),
         };
         let connection = session.link.connection().await?;

@@ -1,0 +1,10 @@
+//! What is particular to ZooKeeper, on real servers. The conformance suite covers the rest.
+
+mod admin;
+mod curator;
+mod faults;
+mod layout;
+mod scale;
+mod security;
+mod sequence;
+mod server;
