@@ -1,8 +1,7 @@
 //! What is stored, and what happens when somebody else has been there.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
 use polylock_api::ErrorKind;
 use polylock_zk::ZkOptions;
 use tokio::time::timeout;
@@ -53,20 +52,27 @@ async fn tokens_rise_while_a_folder_is_deleted_and_made_anew() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_ticket_of_a_deleted_folder_hands_nothing_to_one_of_the_new() -> Result<()> {
-    let (a, b, outsider) = (client("stale").await?, client("stale").await?, outsider().await?);
-    let old = a.lock("a").await?;
-    // With no bell, so that the first client still believes in its ticket number 0.
-    let node = outsider.list_children("/stale/a").await?.remove(0);
-    outsider.delete(&format!("/stale/a/{node}"), None).await?;
-    outsider.delete("/stale/a", None).await?;
-    let holder = b.lock("a").await?;
-    let waiter = queue(&a, "a").await?;
-    assert!(!old.is_held());
-    drop(old);
-    tokio::time::sleep(Duration::from_millis(200)).await;
+async fn the_numbers_of_a_deleted_folder_are_not_taken_for_those_of_the_new() -> Result<()> {
+    // So many that the next join does not read the queue.
+    const READERS: usize = 64;
+    let (locks, outsider) = (client("stale").await?, outsider().await?);
+    let old = try_join_all((0..READERS).map(|_| locks.read("a").into_future())).await?;
+
+    // With no bell, so the client still believes in its tickets when writers take their numbers.
+    let (mut swap, acl) = (outsider.new_multi_writer(), Acls::anyone_all());
+    for node in outsider.list_children("/stale/a").await? {
+        swap.add_delete(&format!("/stale/a/{node}"), None)?;
+    }
+    swap.add_delete("/stale/a", None)?;
+    swap.add_create("/stale/a", b"", &CreateMode::Persistent.with_acls(acl))?;
+    let writer = CreateMode::EphemeralSequential.with_acls(acl);
+    (0..READERS).try_for_each(|_| swap.add_create("/stale/a/lock-", b"", &writer))?;
+    swap.commit().await?;
+
+    let waiter = queue(&locks, "a").await?;
+    until("the old guards are lost", async || Ok(!old.iter().any(|it| it.is_held()))).await?;
     assert!(!waiter.is_finished());
-    holder.release().await?;
+    drop(outsider);
     assert!(waiter.await??.is_held());
     Ok(())
 }
