@@ -10,6 +10,7 @@ use anyhow::{Context as _, Result, ensure};
 use polylock_api::Mode::Exclusive;
 use polylock_api::{Name, Settings};
 
+use super::UNDER_LOAD;
 use crate::Fault;
 use crate::history::{COUNTER, Claim, Fleet, Load, Release, STOCK, Worker};
 use crate::suite::Context;
@@ -78,8 +79,7 @@ impl<'a> Drill<'a> {
 
     /// Heals the servers, waits for the load to go on, and reports whether the holder still holds.
     pub async fn heal(&self, queue: &Queue) -> Result<bool> {
-        self.fleet.heal().await?;
-        self.fleet.progress().await?;
+        recover(self.fleet).await?;
         let kept = queue.held.outlasts(self.fleet.now()).await?;
         self.cx.measure("holder-kept", usize::from(kept));
         Ok(kept)
@@ -114,6 +114,12 @@ impl Queue {
         self.leave().await?;
         self.drain().await
     }
+}
+
+/// Heals the servers, and lets the load run until it has done enough to be judged.
+pub(super) async fn recover(fleet: &Fleet) -> Result<()> {
+    fleet.heal().await?;
+    tokio::try_join!(fleet.progress(), fleet.grants(COUNTER, UNDER_LOAD.holds)).map(drop)
 }
 
 /// A name that shares its servers with the load's busiest, so that one fault strikes both.

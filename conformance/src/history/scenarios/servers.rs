@@ -30,12 +30,18 @@ pub(super) async fn unreplicated_failover(cx: &Context, fleet: &Fleet) -> Result
     ride_out(&drill, fleet, Fault::KillLeader).await
 }
 
-/// The load must go on while the fault lasts, and that is a lease at least.
+/// The load must go on while the fault lasts, and the holder be renewed or lost. A member that is
+/// frozen or cut off stays so for a lease, which is when its view of the sessions becomes wrong.
 async fn ride_out(drill: &Drill<'_>, fleet: &Fleet, fault: Fault) -> Result<()> {
     let mut queue = drill.queue().await?;
     let began = drill.strike(fault, &mut queue).await?;
     fleet.progress().await?;
-    drill.endure(&queue, began).await?;
+    match fault {
+        Fault::KillLeader | Fault::KillFollower | Fault::Switchover => {
+            queue.held.outlasts(fleet.now()).await?
+        }
+        _ => drill.endure(&queue, began).await?,
+    };
     drill.demand(drill.heal(&queue).await?)?;
     queue.finish().await
 }

@@ -7,7 +7,7 @@ use polylock_api::Mode::Exclusive;
 use polylock_api::{Locks, Settings};
 use tokio::time::{sleep, timeout};
 
-use super::drill::Drill;
+use super::drill::{Drill, recover};
 use crate::history::{Fleet, Load, Release, STOCK};
 use crate::suite::Context;
 use crate::{Fault, LinkFault, Linked};
@@ -28,8 +28,7 @@ pub(super) async fn memory_pressure(cx: &Context, fleet: &Fleet, fault: Fault) -
         Release::Lost if evictable => {}
         release => bail!("a release on a full server was {release:?}"),
     }
-    fleet.heal().await?;
-    fleet.progress().await?;
+    recover(fleet).await?;
     queue.drain().await
 }
 
@@ -82,8 +81,7 @@ pub(super) async fn compaction(cx: &Context, fleet: &Fleet) -> Result<()> {
         fleet.progress().await?;
         fleet.inject(Fault::Compact, STOCK).await?;
     }
-    fleet.heal().await?;
-    fleet.progress().await
+    recover(fleet).await
 }
 
 async fn await_tickets(observer: &Locks, count: usize) -> Result<()> {
