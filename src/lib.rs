@@ -31,7 +31,9 @@ pub use polylock_api::*;
 pub use polylock_etcd::{EtcdLock, EtcdOptions};
 pub use polylock_file::{FileLock, FileOptions};
 #[cfg(feature = "redis")]
-pub use polylock_redis::{RedisLock, RedisOptions, Redlock, Topology as RedisTopology, cluster_key};
+pub use polylock_redis::{
+    RedisLock, RedisOptions, Redlock, Topology as RedisTopology, cluster_key,
+};
 #[cfg(feature = "zookeeper")]
 pub use polylock_zk::{Auth as ZkAuth, ZkLock, ZkOptions};
 

@@ -195,6 +195,15 @@ fn a_child_in_another_folder_gets_the_same_config_and_no_secret() {
     }
 }
 
+#[test]
+fn a_child_follows_a_roll_out_that_changes_the_file() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "url = 'redis://old'").unwrap();
+    let parent = with_variables(&[]).file(file.path()).load().unwrap();
+    std::fs::write(&file, "url = 'zk://new'\nmigrate_from.url = 'redis://old'").unwrap();
+    assert_eq!(Loader::new(parent.variables()).load().unwrap().url, "zk://new".parse().unwrap());
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1),

@@ -40,7 +40,7 @@ pub use async_trait::async_trait;
 pub use self::address::Address;
 pub use self::engine::Engine;
 pub use self::error::{Error, ErrorKind, Result};
-pub use self::guard::{Guard, Guards, Held, Hold, Lost, Tokens, finish};
+pub use self::guard::{Guard, Guards, Held, Hold, Lost, Quorum, Tokens, finish};
 pub use self::lock::{Capabilities, DistributedLock};
 pub use self::locks::{Acquire, All, Any, Election, Leader, Locks, One, Semaphore, Target};
 pub use self::memory::{MemoryClient, MemoryLock, MemoryStore};

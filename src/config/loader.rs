@@ -81,7 +81,7 @@ impl Loader {
             figment = figment.merge(Layer::one(format!("--{key}"), key, value));
         }
         let mut config = extract(&figment)?;
-        config.variables = self.for_children(&config, file.map(|(path, _)| path));
+        config.variables = self.for_children(&config, &figment, file.map(|(path, _)| path));
         Ok(config)
     }
 
@@ -102,24 +102,30 @@ impl Loader {
         }
     }
 
-    fn for_children(&self, config: &Config, file: Option<PathBuf>) -> Vec<(String, String)> {
-        let mut variables = vec![
-            (variable_name("namespace"), config.namespace.to_string()),
-            (variable_name("lease"), humantime::format_duration(config.lease).to_string()),
+    /// What the file says is left to the file, which a roll-out may change under a running parent.
+    fn for_children(
+        &self,
+        config: &Config,
+        figment: &Figment,
+        file: Option<PathBuf>,
+    ) -> Vec<(String, String)> {
+        let mut values = vec![
+            ("namespace".to_owned(), config.namespace.to_string()),
+            ("lease".to_owned(), humantime::format_duration(config.lease).to_string()),
         ];
         // A URL without its password must not hide the one that the child could read for itself.
         if config.url.password.is_none() || self.flags.iter().any(|(key, _)| key == "url") {
-            variables.push((variable_name("url"), config.url.without_password()));
+            values.push(("url".to_owned(), config.url.without_password()));
         }
-        let file = file.and_then(|path| path.into_os_string().into_string().ok());
-        variables.extend(file.map(|path| (FILE_VARIABLE.to_owned(), path)));
         let mut config = config.clone();
-        let relative = config.paths().into_iter().filter(|(key, _)| !key.ends_with("url"));
-        variables.extend(
-            relative
-                .filter_map(|(key, path)| Some((variable_name(&key), path.to_str()?.to_owned()))),
-        );
-        variables
+        let paths = config.paths().into_iter().filter(|(key, _)| !key.ends_with("url"));
+        values.extend(paths.filter_map(|(key, path)| Some((key, path.to_str()?.to_owned()))));
+
+        let own = values.into_iter().filter(|(key, _)| file_of(figment, key).is_none());
+        let file = file.and_then(|path| path.into_os_string().into_string().ok());
+        own.map(|(key, value)| (variable_name(&key), value))
+            .chain(file.map(|path| (FILE_VARIABLE.to_owned(), path)))
+            .collect()
     }
 }
 
@@ -137,14 +143,19 @@ fn variable_name(key: &str) -> String {
     format!("POLYLOCK_{}", key.replace('.', "__").to_ascii_uppercase())
 }
 
+/// The file that a key's value came from, if it came from one.
+fn file_of<'a>(figment: &'a Figment, key: &str) -> Option<&'a Path> {
+    figment.find_metadata(key)?.source.as_ref()?.file_path()
+}
+
 /// A relative path in a file starts at that file, so that every process which reads it, from
 /// whatever folder, means the same lock directory.
 fn extract(figment: &Figment) -> Result<Config> {
     let mut config = Config::try_from(figment.extract::<Keys>().map_err(|error| explain(&error))?)?;
     for (key, path) in config.paths() {
-        let file = figment.find_metadata(&key).and_then(|from| from.source.as_ref()?.file_path());
-        let joined = file.and_then(Path::parent).unwrap_or(Path::new("")).join(&*path);
-        *path = absolute(joined).map_err(|error| invalid(format!("{key}: {error}")))?;
+        let folder = file_of(figment, &key).and_then(Path::parent).unwrap_or(Path::new(""));
+        *path =
+            absolute(folder.join(&*path)).map_err(|error| invalid(format!("{key}: {error}")))?;
     }
     Ok(config)
 }

@@ -1,52 +1,54 @@
 //! The hold behind a migrating client's guard: one lock on each backend.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
-use polylock_api::{Error, ErrorKind, Guard, Guards, Hold, Lost, Result};
+use polylock_api::{Error, ErrorKind, Guard, Guards, Hold, Lost, Quorum, Result};
 use tokio::runtime::Handle;
 
 pub(super) struct Both {
-    /// `None` once either is lost.
-    guards: Arc<Mutex<Option<Guards>>>,
+    halves: Quorum,
     runtime: Handle,
 }
 
 impl Both {
     pub fn new(old: Guard, new: Guard) -> Self {
         let runtime = new.runtime().unwrap_or_else(Handle::current);
-        let guards = Guards::from_iter([old, new]);
-        let lost = guards.lost();
-        let guards = Arc::new(Mutex::new(Some(guards)));
-        // A lost lock must pass on even if its guard is kept, so the other half goes with it.
-        let kept = Arc::downgrade(&guards);
+        let halves = Quorum::new(2, [old, new]);
+        let kept = halves.clone();
         runtime.spawn(async move {
-            lost.await;
-            drop(kept.upgrade().and_then(|guards| guards.lock().take()));
+            kept.lost().await;
+            kept.wind_down().await;
         });
-        Self { guards, runtime }
+        Self { halves, runtime }
     }
 }
 
 #[async_trait]
 impl Hold for Both {
     fn valid_for(&self) -> Duration {
-        self.guards.lock().as_ref().map_or(Duration::ZERO, Guards::valid_for)
+        self.halves.valid_for()
     }
 
     fn lost(&self) -> Lost {
-        self.guards.lock().as_ref().map_or_else(|| Box::pin(async {}) as Lost, Guards::lost)
+        self.halves.lost()
     }
 
     async fn release(self: Box<Self>) -> Result<()> {
-        let guards = self.guards.lock().take();
-        let lost = || Error::new(ErrorKind::Lost, "lost before it was released");
-        guards.ok_or_else(lost)?.release().await
+        let halves = self.halves.take();
+        if halves.is_empty() {
+            return Err(Error::new(ErrorKind::Lost, "lost before it was released"));
+        }
+        Guards::from_iter(halves).release().await
     }
 
     fn runtime(&self) -> Option<Handle> {
         Some(self.runtime.clone())
+    }
+}
+
+impl Drop for Both {
+    fn drop(&mut self) {
+        self.halves.take();
     }
 }

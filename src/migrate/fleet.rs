@@ -26,7 +26,11 @@ pub struct Fleet {
 impl Fleet {
     /// Sorts the clients of the two namespaces. `to` is the id of the new one.
     pub(super) fn of(old: Vec<Client>, new: Vec<Client>, to: &str) -> Self {
-        let (arriving, new_only): (Vec<_>, _) = lockers(new).partition(is_arriving);
+        let leaving: HashSet<_> =
+            old.iter().filter(|it| target(it).is_some()).map(process).collect();
+        // One that arrives and is not seen to leave comes from some other backend.
+        let (arriving, new_only): (Vec<_>, _) =
+            lockers(new).partition(|it| is_arriving(it) && leaving.contains(&process(it)));
         let arriving: HashSet<_> = arriving.iter().map(process).collect();
         // One that names another target may only spell it differently, and is then seen there.
         let (migrating, old_only) = lockers(old).partition(|client| {
@@ -52,6 +56,8 @@ impl Fleet {
         let cure = "roll out the config with [migrate_from] first. A client that has died counts \
                     until its lease ends";
         refuse_any(&self.old_only, "cannot cut over while old-only clients are live", cure)?;
+        let cure = "they have no session on the backend that [migrate_from] names here: check that \
+                    it is the one that they are leaving";
         refuse_any(&self.new_only, "cannot cut over while new-only clients are live", cure)
     }
 

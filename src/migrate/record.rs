@@ -16,6 +16,8 @@ use super::refusal;
 pub(super) struct Move {
     /// Random. It is what ties the two records together, since hosts spell addresses differently.
     pub id: u64,
+    /// The move by which the locks last left the namespace that this one is bound for.
+    pub follows: Option<u64>,
     pub from: String,
     pub to: String,
     pub phase: Phase,
@@ -58,6 +60,15 @@ impl Move {
         refusal(format!(
             "the locks of {from} have moved to {to}: set `url` to that. To move them back, \
              migrate from there"
+        ))
+    }
+
+    /// Why an operator who calls the old namespace `named` cannot cut over.
+    pub fn began_elsewhere(&self, named: &str) -> Error {
+        let (from, named) = (self.from.escape_debug(), named.escape_debug());
+        refusal(format!(
+            "the migration began from {from}, and no live client shows that {named} is the same: \
+             spell [migrate_from] as the clients do, or run `polylock migrate abandon` first"
         ))
     }
 

@@ -40,6 +40,14 @@ pub(super) struct Look {
     pub current: Option<Move>,
 }
 
+impl Look {
+    /// Whether the old record has a departure for the current move.
+    fn is_proposed(&self) -> bool {
+        let id = |it: &Option<Move>| it.as_ref().map(|it| it.id);
+        self.current.is_some() && id(&self.old.moves.departure) == id(&self.current)
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Route {
     pub old: Side,
@@ -79,7 +87,12 @@ impl Route {
             let old = look.old.moves.numbering();
             match &look.current {
                 None => self.open(&look).await?,
-                Some(open) if !open.is_decided() => return Ok(Stage { old, new: None }),
+                Some(open) if !open.is_decided() => {
+                    // To a move from the old namespace to some third, this client is one that stays.
+                    if look.is_proposed() || look.old.veto(self.old.admin()?).await? {
+                        return Ok(Stage { old, new: None });
+                    }
+                }
                 Some(decided) if self.spread(&look, decided).await? => {}
                 Some(Move { phase: Phase::Done(new), .. }) => {
                     // To a move onwards from the new namespace, this client is one that stays.
@@ -104,16 +117,25 @@ impl Route {
                 }
             }
             // The list is younger than `look`, so younger than any proposal in it.
-            self.fleet().await?.check_ready()?;
-            let Look { old, current: Some(open), .. } = look else {
+            let fleet = self.fleet().await?;
+            fleet.check_ready()?;
+            let Some(open) = &look.current else {
                 self.open(&look).await?;
                 continue;
             };
+            if open.from != self.old.id && fleet.migrating.is_empty() {
+                return Err(open.began_elsewhere(&self.old.id));
+            }
             // What would keep the new tokens from being fixed must show before there is no way back.
-            self.frontiers(&old).await?;
-            let proposed = old.moves.departure.as_ref().is_some_and(|it| it.id == open.id);
-            let departure = self.ours(open.id, if proposed { Phase::Decided } else { Phase::Open });
-            old.update(self.old.admin()?, |moves| moves.departure = Some(departure)).await?;
+            self.frontiers(&look.old).await?;
+            // Rewriting the arrival fails an `abandon` that read it before there was a proposal.
+            let phase = match look.is_proposed() {
+                false => Phase::Open,
+                true if look.new.update(self.new.admin()?, |_| ()).await? => Phase::Decided,
+                true => continue,
+            };
+            let departure = Some(self.ours(open.id, open.follows, phase));
+            look.old.update(self.old.admin()?, |moves| moves.departure = departure).await?;
         }
     }
 
@@ -128,7 +150,9 @@ impl Route {
                 return Err(refusal(message));
             }
             self.fleet().await?.check_rolled_back()?;
-            if old.veto(self.old.admin()?).await? {
+            // This read is younger than that of `new`, so it shows any proposal that came before.
+            let admin = self.old.admin()?;
+            if Record::read(admin).await? == old && old.veto(admin).await? {
                 new.update(self.new.admin()?, |moves| moves.arrival = None).await?;
             }
         }
@@ -160,9 +184,12 @@ impl Route {
                 if into.has_reached(out) { into } else { out }
             }
             (Some(out), _) if out.is_decided() => {
+                // A snapshot can take a store back to the departure that this move has undone.
+                let restored = new.left().is_some_and(|left| out.follows == Some(left.id));
                 let ours = (witnessed(out) || out.to == self.new.id)
-                    && !new.arrival.as_ref().is_some_and(Move::is_decided);
-                let forgotten = new.left().is_none() && is_forgetful(&self.new).await?;
+                    && (restored || !new.arrival.as_ref().is_some_and(Move::is_decided));
+                let forgotten =
+                    (restored || new.left().is_none()) && is_forgetful(&self.new).await?;
                 if !ours || (out.is_done() && !forgotten) {
                     return Err(new.left().unwrap_or(out).has_left());
                 }
@@ -192,7 +219,8 @@ impl Route {
             return Err(unfinished.is_not_over());
         }
         Fleet::check_vacant(admin.clients().await?, &self.new.id)?;
-        let arrival = self.ours(fastrand::u64(..), Phase::Open);
+        let arrival =
+            self.ours(fastrand::u64(..), look.new.moves.left().map(|it| it.id), Phase::Open);
         let reserve = |moves: &mut Moves| {
             *moves = Moves { arrival: Some(arrival.clone()), departure: moves.left().cloned() };
         };
@@ -254,8 +282,8 @@ impl Route {
         }
     }
 
-    fn ours(&self, id: u64, phase: Phase) -> Move {
-        Move { id, from: self.old.id.clone(), to: self.new.id.clone(), phase }
+    fn ours(&self, id: u64, follows: Option<u64>, phase: Phase) -> Move {
+        Move { id, follows, from: self.old.id.clone(), to: self.new.id.clone(), phase }
     }
 }
 

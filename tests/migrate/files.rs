@@ -28,7 +28,7 @@ async fn a_fleet_moves_by_config() -> Result<()> {
     let [old_only, both, new_only] = &configs;
     let steps = async || {
         let [a, b, c] = [status(old_only).await?, status(both).await?, status(new_only).await?];
-        Result::Ok([a.step, b.step, c.step])
+        Result::<_>::Ok([a.step, b.step, c.step])
     };
     let token = async |locks: &Locks| locks.lock("a").run(async |token| token).await;
 

@@ -88,15 +88,17 @@ async fn a_hold_and_its_waiters_span_the_cut_over() -> Result<()> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn losing_either_half_loses_the_lock_and_frees_the_other() -> Result<()> {
+async fn losing_either_half_loses_the_lock_and_frees_the_other_in_time() -> Result<()> {
     for half in [0, 1] {
         let (old, new) = sites().await?;
         let (holder, next) = (old.to(&new).await?, old.to(&new).await?);
         let held = holder.locks.lock("a").await?;
+        let promised = Instant::now() + held.valid_for();
         holder.links[half].expire();
         assert!(!held.is_held());
         held.lost().await;
-        assert!(next.locks.lock("a").timeout(MOMENT).await?.token() > held.token());
+        assert!(next.locks.lock("a").timeout(LEASE * 2).await?.token() > held.token());
+        assert!(Instant::now() > promised, "the other half went before its time");
         assert_eq!(held.release().await.unwrap_err().kind(), ErrorKind::Lost);
     }
     Ok(())
@@ -173,7 +175,7 @@ async fn an_observer_sees_each_term_once_through_the_steps() -> Result<()> {
         let term = client.locks.election("a").campaign(value).await?;
         served.push((value.to_owned(), Some(term.token())));
         sleep(LEASE).await;
-        Result::Ok(term)
+        Result::<_>::Ok(term)
     };
     serve(&before, "old-only").await?.resign().await?;
     before.stop().await;

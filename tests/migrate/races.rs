@@ -48,6 +48,22 @@ async fn either_an_old_only_client_or_the_cut_over_is_refused() -> Result<()> {
 }
 
 #[tokio::test(start_paused = true)]
+async fn either_a_client_bound_elsewhere_or_the_cut_over_is_refused() -> Result<()> {
+    for at in moments().await? {
+        let ((old, new), third) = (slow_sites(), Site::new("third"));
+        let _client = old.to(&new).await?;
+        old.to(&third).await?.stop().await;
+        let late = async {
+            sleep(at).await;
+            old.to(&third).await
+        };
+        let (cut, late) = join!(old.cut_over(&new), late);
+        assert!(cut.is_err() || late.is_err(), "at {at:?} both went through");
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_interrupted_cut_over_stops_no_lock_and_can_be_repeated() -> Result<()> {
     for at in moments().await? {
         let (old, new) = slow_sites();

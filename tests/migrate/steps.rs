@@ -14,7 +14,7 @@ async fn the_status_follows_a_fleet_through_the_steps() -> Result<()> {
         let progress = operator.status().await?;
         let fleet = progress.fleet;
         let counts = [fleet.old_only.len(), fleet.migrating.len(), fleet.new_only.len()];
-        Result::Ok((progress.step, counts))
+        Result::<_>::Ok((progress.step, counts))
     };
 
     let before = old.plain().await?;
@@ -122,6 +122,29 @@ async fn a_client_bound_elsewhere_counts_as_old_only() -> Result<()> {
     astray.reconnect();
     assert_refused(astray.locks.lock("a").await, "have moved to new");
     Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cut_over_from_the_wrong_backend_is_refused() -> Result<()> {
+    let [old, new, typo] = ["old", "new", "typo"].map(Site::new);
+    let during = old.to(&new).await?;
+    assert_refused(typo.cut_over(&new).await, "the one that they are leaving");
+    during.stop().await;
+    assert_refused(typo.cut_over(&new).await, "began from old");
+    old.cut_over(&new).await.map(drop)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cut_over_mends_a_snapshot_from_before_a_move_back() -> Result<()> {
+    let (redis, other) = (Site::forgetful("redis", TODAY), Site::new("other"));
+    redis.cut_over(&other).await?;
+    let snapshot = redis.record().unwrap();
+    other.cut_over(&redis).await?;
+
+    redis.set_record(&snapshot);
+    assert_refused(redis.plain().await, "have moved to other");
+    other.cut_over(&redis).await?;
+    redis.plain().await.map(drop)
 }
 
 #[tokio::test(start_paused = true)]

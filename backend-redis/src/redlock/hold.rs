@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures_util::future::{BoxFuture, select_all};
+use futures_util::future::BoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use parking_lot::Mutex;
-use polylock_api::{Error, ErrorKind, FencingToken, Guard, Hold, Lost, Name, Result, telemetry};
+use polylock_api::{
+    Error, ErrorKind, FencingToken, Guard, Hold, Lost, Name, Quorum, Result, telemetry,
+};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
@@ -17,43 +18,10 @@ use super::nodes::{Nodes, closed, hear};
 
 pub(super) struct Majority {
     nodes: Arc<Nodes>,
-    votes: Arc<Votes>,
-    /// Adds the nodes that were not among the first to agree, and reports a loss.
+    votes: Quorum,
+    given_up: Arc<AtomicBool>,
+    /// Adds the nodes that were not among the first to agree, and sees to a loss.
     keeper: AbortHandle,
-}
-
-/// The guard of each node. Once too few are held it is empty, and it stays so.
-struct Votes {
-    needed: usize,
-    guards: Mutex<Vec<Guard>>,
-    given_up: AtomicBool,
-}
-
-impl Votes {
-    /// Runs `act` on the guards with the time for which enough of them are valid.
-    fn with<T>(&self, act: impl FnOnce(&mut Vec<Guard>, Duration) -> T) -> T {
-        let mut guards = self.guards.lock();
-        let mut times: Vec<_> = guards.iter().map(Guard::valid_for).collect();
-        times.sort_unstable_by(|a, b| b.cmp(a));
-        let valid_for = times.get(self.needed - 1).copied().unwrap_or_default();
-        if valid_for.is_zero() {
-            guards.clear();
-        }
-        act(&mut guards, valid_for)
-    }
-
-    async fn lost(self: Arc<Self>) {
-        loop {
-            let losses: Vec<_> = self.with(|guards, _| {
-                guards.retain(Guard::is_held);
-                guards.iter().map(Guard::lost).collect()
-            });
-            if losses.len() < self.needed {
-                return;
-            }
-            select_all(losses).await;
-        }
-    }
 }
 
 impl Majority {
@@ -64,45 +32,43 @@ impl Majority {
         guards: Vec<Guard>,
         mut rest: FuturesUnordered<BoxFuture<'static, Result<Guard>>>,
     ) -> Self {
-        let votes = Arc::new(Votes {
-            needed: nodes.majority(),
-            guards: Mutex::new(guards),
-            given_up: false.into(),
-        });
-        let (more, name, client) = (votes.clone(), name.clone(), nodes.clone());
+        let (votes, given_up) =
+            (Quorum::new(nodes.majority(), guards), Arc::<AtomicBool>::default());
+        let (kept, on_purpose) = (votes.clone(), given_up.clone());
+        let (name, client) = (name.clone(), nodes.clone());
         let keeper = nodes.home.spawn(async move {
             while let Some(late) = rest.next().await {
-                more.with(|guards, valid| guards.extend(late.ok().filter(|_| !valid.is_zero())));
+                late.into_iter().for_each(|guard| kept.add(guard));
             }
-            more.clone().lost().await;
-            if !more.given_up.load(Ordering::SeqCst) && !*client.closed.borrow() {
+            kept.lost().await;
+            if !on_purpose.load(Ordering::SeqCst) && !*client.closed.borrow() {
                 tracing::warn!(?name, %token, endpoint = &*client.endpoint, "lost");
                 metrics::counter!(telemetry::LOCKS_LOST, "backend" => "redlock").increment(1);
             }
+            kept.wind_down().await;
         });
-        Self { nodes, votes, keeper: keeper.abort_handle() }
+        Self { nodes, votes, given_up, keeper: keeper.abort_handle() }
     }
 
-    fn give_up(&self) {
-        self.votes.given_up.store(true, Ordering::SeqCst);
+    fn give_up(&self) -> Vec<Guard> {
+        self.given_up.store(true, Ordering::SeqCst);
         self.keeper.abort();
+        self.votes.take()
     }
 }
 
 #[async_trait]
 impl Hold for Majority {
     fn valid_for(&self) -> Duration {
-        self.votes.with(|_, valid_for| valid_for)
+        self.votes.valid_for()
     }
 
     fn lost(&self) -> Lost {
-        Box::pin(self.votes.clone().lost())
+        self.votes.lost()
     }
 
     async fn release(self: Box<Self>) -> Result<()> {
-        self.give_up();
-        let (guards, needed) =
-            (self.votes.with(|guards, _| std::mem::take(guards)), self.votes.needed);
+        let (guards, needed) = (self.give_up(), self.nodes.majority());
         let locate = |error: Error| error.with_endpoint(&self.nodes.endpoint);
         if guards.is_empty() {
             return Err(locate(Error::new(ErrorKind::Lost, "lost before it was released")));
@@ -125,6 +91,5 @@ impl Hold for Majority {
 impl Drop for Majority {
     fn drop(&mut self) {
         self.give_up();
-        self.votes.guards.lock().clear();
     }
 }

@@ -10,7 +10,7 @@ use polylock_conformance::proxy::{Proxies, Proxy};
 use polylock_conformance::servers::{Independent, Setup, Topology as _};
 use polylock_conformance::{Link, LinkFault};
 use polylock_redis::{RedisOptions, Redlock, Topology};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::client::{Client, SHORT, log, soon, until};
 
@@ -51,6 +51,26 @@ async fn a_hold_lasts_while_a_majority_of_five_does() -> Result<()> {
     until("logged", async || Ok(log().contains(&loss))).await?;
     let error = locks.lock("b").try_now().await.expect_err("two nodes are too few");
     assert_eq!(error.kind(), ErrorKind::Unavailable);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_lost_hold_keeps_its_last_node_for_the_time_that_it_promised() -> Result<()> {
+    let (servers, nodes, client) = start(3)?;
+    let locks = Locks::new(connect(&client, &nodes).await?);
+    let guard = locks.lock("a").await?;
+    let has_ticket = |node: usize| {
+        anyhow::Ok(
+            servers.members()[node].redis(&["HEXISTS", &client.key(), "qa"])?.int() == Some(1),
+        )
+    };
+    until("on the last node", async || has_ticket(2)).await?;
+
+    let promised = Instant::now() + guard.valid_for();
+    servers.members()[..2].iter().try_for_each(|node| node.redis(&["FLUSHALL"]).map(drop))?;
+    soon("lost", guard.lost()).await?;
+    until("freed", async || Ok(!has_ticket(2)?)).await?;
+    assert!(Instant::now() > promised);
     Ok(())
 }
 

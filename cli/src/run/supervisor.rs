@@ -161,7 +161,14 @@ impl Supervisor<'_> {
 
     fn is_over(&mut self) -> bool {
         let is_late = self.hold.clock.now() > self.hold.deadline().kill + LAST_BREATH;
-        self.group.is_empty() || (is_late && !self.group.is_out_of_reach())
+        if self.group.is_empty() {
+            return true;
+        }
+        if is_late {
+            // If this process was stopped meanwhile, nobody may have been told of that deadline.
+            self.group.signal(Signal::SIGKILL);
+        }
+        is_late && !self.group.is_out_of_reach()
     }
 
     /// Gives the watchdog the latest deadline, and says how soon to do so again.

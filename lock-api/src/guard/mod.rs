@@ -1,6 +1,7 @@
 //! Proof that a lock is held.
 
 mod held;
+mod quorum;
 mod set;
 mod shared;
 
@@ -13,6 +14,7 @@ use async_trait::async_trait;
 use tokio::runtime::Handle;
 
 pub use self::held::{Held, finish};
+pub use self::quorum::Quorum;
 pub use self::set::{Guards, Tokens};
 pub(crate) use self::shared::Shared;
 use crate::telemetry::HoldMeter;
@@ -26,6 +28,8 @@ pub type Lost = Pin<Box<dyn Future<Output = ()> + Send + 'static>>;
 #[async_trait]
 pub trait Hold: Send + Sync + 'static {
     /// How much longer nobody else can be granted. Once zero, always zero. Does no I/O.
+    ///
+    /// An answer stands until the hold is given up, even if a later one is zero before its time.
     fn valid_for(&self) -> Duration;
 
     /// Resolves when the hold is over, whether lost, released or dropped.
