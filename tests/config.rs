@@ -147,7 +147,8 @@ fn an_error_names_the_key_and_where_it_came_from() {
 
 #[test]
 fn a_section_of_the_applications_figment_is_a_config() {
-    let section = |text| Figment::from(Toml::string(text)).extract_inner::<Config>("locks");
+    let section =
+        |text| Figment::from(Toml::string(text)).extract_inner::<Config>("locks").map_err(Box::new);
     let config = section("[locks]\nurl = 'zk://a'\nlease = 20\ntls.enabled = true").unwrap();
     assert_eq!((config.lease.as_secs(), config.tls.is_some()), (20, true));
     // Its variables turn 007 into 7, which must not become another namespace.

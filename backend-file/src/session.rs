@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use nix::libc::{EMFILE, ENFILE};
 use parking_lot::Mutex;
 use polylock_api::store::{
     Batch, Claim, Clock, Moment, Notices, Outcome, Serial, Session, SessionId,
@@ -179,7 +180,15 @@ impl State {
         for key in keys {
             let mut own = self.own.lock();
             let Some(mut missing) = own.tickets.get(&key).cloned() else { continue };
-            let queue = Queue::read(&self.directory, key)?;
+            let queue = match Queue::read(&self.directory, key) {
+                // Being out of descriptors for a moment must not cost the session its locks.
+                Err(e) if matches!(e.raw_os_error(), Some(EMFILE | ENFILE)) => {
+                    own.waiting.insert(key);
+                    self.queued.notify_one();
+                    continue;
+                }
+                queue => queue?,
+            };
             own.waiting.remove(&key);
             for (place, ticket) in queue.tickets.iter().enumerate() {
                 match ticket.session == self.id && missing.remove(&ticket.serial) {

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use polylock_api::store::patiently;
 use polylock_api::{ErrorKind, Result};
 use redis::Value;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use crate::error::{unavailable, unreadable, without_session};
 use crate::reply::{items, number, text};
@@ -13,9 +14,6 @@ use crate::route::{Place, Quorum};
 use crate::scripts::SESSIONS;
 use crate::store::RedisStore;
 
-/// How long `connect` rides out an outage, and how often it tries.
-const PATIENCE: Duration = Duration::from_secs(3);
-const RETRY: Duration = Duration::from_millis(100);
 /// A server that keeps forgetting is not waited for without end.
 const MOST_GRACES: u32 = 3;
 
@@ -98,21 +96,6 @@ impl RedisStore {
             _ => None,
         };
         read(reply.map_err(without_session)?).ok_or_else(|| unreadable("a shard's state"))
-    }
-}
-
-/// Calls again while the answer is `Unavailable`, for a few seconds.
-pub(crate) async fn patiently<T, F>(call: impl Fn() -> F) -> Result<T>
-where
-    F: Future<Output = Result<T>>,
-{
-    let start = Instant::now();
-    loop {
-        match call().await {
-            Err(error) if error.kind() == ErrorKind::Unavailable && start.elapsed() < PATIENCE => {}
-            answer => return answer,
-        }
-        sleep(RETRY).await;
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use polylock_api::store::{Batch, Join, Serial, SessionId};
+use polylock_api::store::{Join, Serial, SessionId};
 use polylock_api::{Entry, FencingToken, Mode, Name};
 
 use crate::reply::take;
@@ -93,12 +93,6 @@ pub(crate) fn write_ticket(out: &mut Vec<u8>, session: &str, join: &Join, since:
         out.extend(value.as_bytes());
     }
     out.extend(join.rank.to_be_bytes());
-}
-
-/// When a batch was made, in milliseconds since 1970.
-pub(crate) fn since(batch: &Batch) -> u64 {
-    let since = batch.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    since.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
 /// A stored ticket's session, and its entry without the client.

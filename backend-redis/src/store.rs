@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use polylock_api::admin::Admin;
-use polylock_api::store::{Layout, Notices, Session, SessionId, Store};
+use polylock_api::store::{Layout, Notices, Session, SessionId, Store, patiently};
 use polylock_api::{Capabilities, Name, Result, Settings, Status};
 use redis::{ToRedisArgs, Value};
 
 use crate::error::{unreadable, without_session};
-use crate::grace::patiently;
 use crate::info::Info;
 use crate::reader::holders_differ;
 use crate::route::{Place, Quorum, Router};

@@ -130,15 +130,18 @@ impl Error {
         self.0.endpoint.as_deref()
     }
 
-    pub(crate) fn lost() -> Self {
+    /// The error of a release that comes after a loss.
+    pub fn lost() -> Self {
         Self::new(ErrorKind::Lost, "lost before it was released")
     }
 
-    pub(crate) fn closed() -> Self {
+    /// The error of any call on a closed client.
+    pub fn closed() -> Self {
         Self::new(ErrorKind::Closed, "the client is closed")
     }
 
-    pub(crate) fn timeout() -> Self {
+    /// The error of a wait that ran out on a busy lock.
+    pub fn timeout() -> Self {
         Self::new(ErrorKind::Timeout, "still busy when the wait ran out")
     }
 }

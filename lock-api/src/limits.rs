@@ -7,6 +7,8 @@
 //! assert_eq!(Name::new(long).unwrap_err().kind(), ErrorKind::InvalidName);
 //! ```
 
+use crate::{Error, ErrorKind};
+
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -24,3 +26,9 @@ pub const WAITERS_PER_CLIENT: usize = 250_000;
 
 /// The leases that a client may ask for.
 pub const LEASE: RangeInclusive<Duration> = Duration::from_millis(200)..=Duration::from_secs(3600);
+
+/// The error past [`WAITERS_PER_CLIENT`].
+pub fn too_many_waiters() -> Error {
+    let message = format!("this client has {WAITERS_PER_CLIENT} waiters already");
+    Error::new(ErrorKind::LimitExceeded, message)
+}

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use polylock_api::{Error, ErrorKind, Guard, Guards, Hold, Lost, Quorum, Result};
+use polylock_api::{Error, Guard, Guards, Hold, Lost, Quorum, Result};
 use tokio::runtime::Handle;
 
 pub(super) struct Both {
@@ -37,7 +37,7 @@ impl Hold for Both {
     async fn release(self: Box<Self>) -> Result<()> {
         let halves = self.halves.take();
         if halves.is_empty() {
-            return Err(Error::new(ErrorKind::Lost, "lost before it was released"));
+            return Err(Error::lost());
         }
         Guards::from_iter(halves).release().await
     }

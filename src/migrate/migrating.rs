@@ -35,7 +35,7 @@ const REACTION: Duration = Duration::from_millis(500);
 ///     let mut settings = Settings::default();
 ///     settings.client.role = Some(role);
 ///     let lock = Arc::new(MemoryLock::connect(store.clone(), &settings).await?);
-///     polylock::Result::Ok(Side { lock, id: id.into() })
+///     polylock::Result::<_>::Ok(Side { lock, id: id.into() })
 /// };
 /// let (old, new) = (MemoryStore::new(), MemoryStore::new());
 /// let leaving = side(&old, "old", Role::Leaving { to: "new".into() }).await?;

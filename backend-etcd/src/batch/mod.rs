@@ -157,9 +157,11 @@ impl EtcdSession {
         tickets.extend(plan.leaves.iter().map(|(serial, key)| (*serial, key)));
         for tickets in tickets.chunks(AT_ONCE) {
             let deletes = tickets.iter().map(|(_, key)| self.connection.delete(key.as_bytes()));
-            try_join_all(deletes).await.inspect_err(|_| {
+            if let Err(unknown) = try_join_all(deletes).await {
                 tickets.iter().for_each(|&(serial, _)| self.slots.lock().spoil(serial));
-            })?;
+                // A delete may still arrive, so no request may stay on these joins for a resend.
+                return Err(if plan.runs.is_empty() { unknown } else { error });
+            }
         }
         // An earlier attempt could still queue the joins once there is room.
         if resent && !plan.runs.is_empty() { Err(error) } else { Ok(Outcome::Refused(error)) }

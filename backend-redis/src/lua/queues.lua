@@ -8,8 +8,8 @@
 --
 -- This is a function so that a batch which meets no other ticket does not pay for defining it.
 local function linked_queues()
-  local queues, nodes = {}, {}
-  -- How many more tickets this call may examine on behalf of the dead.
+  local queues, nodes, unfinished = {}, {}, {}
+  -- How many more tickets this call may grant, or examine on behalf of the dead.
   local budget = 2000
 
   local function owner(id)
@@ -69,10 +69,13 @@ local function linked_queues()
       field = field, first = false, last = false, waiting = false, mode = '', taken = 0, limits = {},
     }
     if stored and sub(stored, 1, 1) == 's' then
-      local id = sub(stored, 1, TICKET_BYTES)
-      nodes[id] = { field = field, ahead = false, behind = false, granted = true, ticket = stored }
-      queue.first, queue.last, queue.lone = id, id, nodes[id]
-      count(queue, stored, 1)
+      -- A dead one must not move to a field of its own, which the sweep may have passed.
+      if shard.passes == 0 or owner(stored) then
+        local id = sub(stored, 1, TICKET_BYTES)
+        nodes[id] = { field = field, ahead = false, behind = false, granted = true, ticket = stored }
+        queue.first, queue.last, queue.lone = id, id, nodes[id]
+        count(queue, stored, 1)
+      end
     elseif stored then
       queue.first, queue.last, queue.waiting, queue.mode, queue.taken, queue.limits =
         cmsgpack.unpack(stored)
@@ -97,24 +100,34 @@ local function linked_queues()
     nodes[id], written[id] = false, false
   end
 
-  -- Grants the waiters that fit. A dead one that it has no budget for is left to the sweep, which
-  -- then calls this again.
+  -- Grants the waiters that fit. What it has no budget for is left to the sweep.
   local function advance(queue)
     while queue.waiting and fits(queue, node(queue.waiting).ticket) do
       local id = queue.waiting
+      if budget == 0 then
+        unfinished[queue.field] = true
+        return
+      end
+      budget = budget - 1
       if owner(id) then
         local it = edit(id)
         touch(queue)
         it.granted, queue.waiting = true, it.behind
         count(queue, it.ticket, 1)
         tell(id, 'g')
-      elseif budget > 0 then
-        budget = budget - 1
-        unlink(queue, id)
       else
-        return
+        unlink(queue, id)
       end
     end
+  end
+
+  -- Goes on with the queues that earlier calls had no budget for, and says whether there were any.
+  local function resume()
+    local backlog = read('backlog')
+    if not backlog then return false end
+    written.backlog = false
+    for field in pairs(cmsgpack.unpack(backlog)) do advance(open(field)) end
+    return true
   end
 
   -- Clears the dead out of the way of the first live waiter, without waiting for the sweep.
@@ -150,6 +163,12 @@ local function linked_queues()
   end
 
   local function store()
+    if next(unfinished) then
+      local backlog = read('backlog')
+      for field in pairs(backlog and cmsgpack.unpack(backlog) or {}) do unfinished[field] = true end
+      written.backlog = cmsgpack.pack(unfinished)
+      shard.passes, shard.changed = math.max(shard.passes, 1), true
+    end
     for field, it in pairs(queues) do
       if it.changed then
         written[field] = it.first
@@ -166,7 +185,7 @@ local function linked_queues()
   return {
     owner = owner, tell = tell, node = node, edit = edit, open = open,
     unlink = unlink, advance = advance, unblock = unblock, is_free_for = is_free_for,
-    append = append, store = store,
+    resume = resume, append = append, store = store,
   }
 end
 

@@ -21,10 +21,21 @@ local function check_rights()
   end
 end
 
+-- How long the holders that a reset ends may go on, as far as this client or the old shard knows.
+local function longest_overhang(grace)
+  local longest, roster = math.max(grace, shard and grace_left(0) or 0), read('roster') or ''
+  for at = 1, #roster, MEMBER_BYTES do
+    local _, lease, its_grace = parse(MEMBER, roster, at)
+    if its_grace > 0 then longest = math.max(longest, lease) end
+  end
+  return longest
+end
+
 local function reset(history, grace)
   if not shard and call('EXISTS', key) == 1 then
     error({ err = 'WRONGTYPE the key ' .. key .. ' holds a hash of another application' })
   end
+  grace = longest_overhang(tonumber(grace))
   local record, process = read('record'), identifier(call('INFO', 'server'), 'run_id:')
   -- A deposed primary may grant for one more grace, by a clock that is up to a grace ahead.
   local lead = was_promoted(call('INFO', 'replication')) and 2 * grace or 0
@@ -33,7 +44,7 @@ local function reset(history, grace)
   written.record = record or nil
   shard = {
     history = history, process = process, reset = now, position = position, due = math.huge,
-    passes = 0, changed = true,
+    passes = 0, grace = grace, changed = true,
   }
 end
 
@@ -52,6 +63,7 @@ end
 function operations.open(field, lease, grace, client)
   lease, grace = tonumber(lease), tonumber(grace)
   verify_past(grace)
+  if session(field) then return false end
   local roster = read('roster') or ''
   for at = 1, #roster, MEMBER_BYTES do
     local _, other_lease, other_grace = parse(MEMBER, roster, at)
@@ -88,6 +100,7 @@ end
 
 -- One slice of the sweep. All clients share its cursor, so none repeats another's work.
 local function sweep()
+  if lists.resume() then return end
   local page = call('HSCAN', key, read('cursor') or '0', 'COUNT', SLICE)
   local cursor, found = page[1], page[2]
   for at = 1, #found, 2 do

@@ -5,7 +5,7 @@
 -- A shard is one hash, KEYS[1]. Times are microseconds of the server's clock. They are packed as
 -- doubles and never printed, since Lua rounds a number of 16 digits when it prints it.
 --
---   meta          format, history, process, time of the reset, position, due, passes (see `load`)
+--   meta          format, history, process, reset, position, due, passes, grace (see `load`)
 --   roster        for each session: its field, lease and grace
 --   s<id>         a session: deadline, lease, sequence, position, tickets, heard, then its mail
 --   cs<id>        that session's client, as JSON
@@ -13,12 +13,13 @@
 --   s<id><serial> a ticket in a linked list
 --   watches       the queues that somebody observes, each with the time when that lapses
 --   cursor        how far the sweep for dead sessions' tickets has come
+--   backlog       the queues that have more waiters to grant than one call could
 --   record        the namespace's record, in shard 0. A reset keeps it.
 --
 -- Changes gather in `written`, and `save` makes them all at the end. So a script that fails has
 -- changed nothing.
 
-local FORMAT, META, SESSION, MEMBER = 1, '>I4c40c40dddB', '>dddddd', '>c17dd'
+local FORMAT, META, SESSION, MEMBER = 1, '>I4c40c40dddBd', '>dddddd', '>c17dd'
 local SESSION_BYTES, TICKET_BYTES, MEMBER_BYTES = 17, 25, 33
 
 local key, call = KEYS[1], redis.call
@@ -36,14 +37,15 @@ end
 
 -- `history` and `process` are the master_replid and run_id that the shard was written under. No
 -- session's deadline is before `due`. `passes` is how many sweeps of the hash are still needed.
+-- `reset` is the time of the last reset, and `grace` the least that any client waits after it.
 local function load(meta)
   if not meta then return end
   local format = parse('>I4', meta)
   if format > FORMAT then error({ err = 'FORMAT ' .. format }) end
-  local _, history, process, reset, position, due, passes = parse(META, meta)
+  local _, history, process, reset, position, due, passes, grace = parse(META, meta)
   shard = {
     history = history, process = process, reset = reset, position = position, due = due,
-    passes = passes, changed = false,
+    passes = passes, grace = grace, changed = false,
   }
 end
 
@@ -137,7 +139,8 @@ local function verify()
 end
 
 local function grace_left(grace)
-  return math.min(math.max(shard.reset + grace - now, 0), tonumber(grace))
+  grace = math.max(tonumber(grace), shard.grace)
+  return math.min(math.max(shard.reset + grace - now, 0), grace)
 end
 
 -- The same, for what must also wait until the sessions that a reset ended have run out.
@@ -150,7 +153,7 @@ local function save()
   if shard.changed then
     written.meta = pack(
       META, FORMAT, shard.history, shard.process, shard.reset, shard.position, shard.due,
-      shard.passes
+      shard.passes, shard.grace
     )
   end
   for field, it in pairs(sessions) do

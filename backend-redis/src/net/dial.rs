@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use polylock_api::{Address, Error, Result, Secret, Settings, Tls};
-use redis::cmd;
+use redis::{Value, cmd};
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 
-use super::wire::{Answer, Stream, Wire};
-use crate::error::{invalid, network, refusal, silent};
+use super::wire::{Stream, Wire};
+use crate::error::{self, invalid, network, silent};
 
 /// Connecting takes several round trips, so it gets this long even under the shortest lease.
 const LEAST_TO_CONNECT: Duration = Duration::from_secs(1);
@@ -50,28 +50,19 @@ impl Dialer {
     pub(super) async fn dial(&self, server: &Address) -> Result<Wire> {
         let mut wire = Wire::new(self.stream(server).await?);
         let mut call = async |command: &redis::Cmd| match wire.call(command).await {
-            Ok(Answer::Refused(line)) => Ok(Some(line)),
-            Ok(_) => Ok(None),
+            Ok(Value::ServerError(refusal)) => Ok(Err(error::server(&refusal))),
+            Ok(_) => Ok(Ok(())),
             Err(error) => Err(network(server, error)),
-        };
-        let refused = |line: &str| {
-            let (code, detail) = line.split_once(' ').unwrap_or((line, ""));
-            refusal(code, detail)
         };
         if self.username.is_some() || self.password.is_some() {
             let password = self.password.as_ref().map(Secret::reveal).transpose()?;
-            let password = password.unwrap_or_default();
-            if let Some(line) = call(cmd("AUTH").arg(&self.username).arg(password)).await? {
-                return Err(refused(&line));
-            }
+            call(cmd("AUTH").arg(&self.username).arg(password.unwrap_or_default())).await??;
         } else if self.tls.is_some() {
             // A server's refusal of our certificate shows only at the first read.
-            call(&cmd("PING")).await?;
+            let _any_answer = call(&cmd("PING")).await?;
         }
-        if self.db != 0
-            && let Some(line) = call(cmd("SELECT").arg(self.db)).await?
-        {
-            return Err(refused(&line));
+        if self.db != 0 {
+            call(cmd("SELECT").arg(self.db)).await??;
         }
         Ok(wire)
     }
@@ -96,5 +87,5 @@ impl Dialer {
 }
 
 pub(super) fn stopped() -> Error {
-    crate::error::unavailable("the client's thread has stopped")
+    error::unavailable("the client's thread has stopped")
 }

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use polylock_api::{Address, Result};
-use redis::Cmd;
+use redis::{Cmd, Value};
 use tokio::runtime::{Handle, Id};
 
 use super::Dialer;
-use super::wire::{Answer, Wire};
+use super::wire::Wire;
 use crate::error::silent;
 
 /// How many lone calls earn a runtime a socket. A program that takes one lock opens none.
@@ -68,7 +68,7 @@ impl Direct {
         let runtime = Handle::current().id();
         let Some(mut wire) = self.take(runtime) else { return Ok(None) };
         let answer = tokio::time::timeout(self.dialer.patience, wire.call(command)).await;
-        let Ok(Answer::Bytes(reply)) = answer.map_err(|_| silent(&self.address))? else {
+        let Ok(Value::BulkString(reply)) = answer.map_err(|_| silent(&self.address))? else {
             return Ok(None);
         };
         self.runtimes.lock().insert(runtime, Slot::Ready(wire, Instant::now()));

@@ -7,14 +7,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use polylock_api::{
-    Error, ErrorKind, FencingToken, Guard, Hold, Lost, Name, Quorum, Result, telemetry,
-};
+use polylock_api::{Error, FencingToken, Guard, Hold, Lost, Name, Quorum, Result, telemetry};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
-use super::nodes::{Nodes, closed, hear};
+use super::nodes::{Nodes, hear};
 
 pub(super) struct Majority {
     nodes: Arc<Nodes>,
@@ -71,7 +69,7 @@ impl Hold for Majority {
         let (guards, needed) = (self.give_up(), self.nodes.majority());
         let locate = |error: Error| error.with_endpoint(&self.nodes.endpoint);
         if guards.is_empty() {
-            return Err(locate(Error::new(ErrorKind::Lost, "lost before it was released")));
+            return Err(locate(Error::lost()));
         }
         // The caller waits for a majority, and the task for the rest.
         let (sender, released) = oneshot::channel();
@@ -80,7 +78,7 @@ impl Hold for Majority {
             let _ = sender.send(hear(&mut pending, needed, Duration::ZERO, |_| false).await);
             pending.count().await
         });
-        released.await.unwrap_or_else(|_| Err(closed())).map(drop).map_err(locate)
+        released.await.unwrap_or_else(|_| Err(Error::closed())).map(drop).map_err(locate)
     }
 
     fn runtime(&self) -> Option<Handle> {

@@ -66,7 +66,7 @@ impl Redlock {
         let mut closed = self.nodes.closed.subscribe();
         tokio::select! {
             biased;
-            _ = closed.wait_for(|&closed| closed) => Err(nodes::closed()),
+            _ = closed.wait_for(|&closed| closed) => Err(Error::closed()),
             taken = take => taken,
         }
     }
@@ -106,7 +106,7 @@ impl DistributedLock for Redlock {
 
     async fn changed(&self, seen: &Status) -> Result<()> {
         if *self.nodes.closed.borrow() {
-            return Err(nodes::closed());
+            return Err(Error::closed());
         }
         let before = seen.clone();
         let differ = move |now: &Status| crate::reader::holders_differ(&before, now);

@@ -1,5 +1,6 @@
 //! The nodes: connecting to them, and hearing from a majority.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -30,6 +31,8 @@ pub(super) struct Nodes {
     pub closed: watch::Sender<bool>,
     /// Why the last vote on any name failed, if it did.
     pub trouble: Mutex<Option<Error>>,
+    /// Whether a try has been long unanswered, with no vote ending since.
+    pub silent: AtomicBool,
     joining: Mutex<JoinSet<()>>,
 }
 
@@ -69,6 +72,7 @@ impl Nodes {
             slots,
             closed: watch::Sender::new(false),
             trouble: Mutex::default(),
+            silent: AtomicBool::new(false),
             joining: Mutex::default(),
         });
         for (index, lock) in first {
@@ -193,13 +197,9 @@ pub(super) async fn hear<T>(
 
 fn outvoted(last: Error) -> Error {
     if last.kind() == ErrorKind::Closed {
-        return closed();
+        return Error::closed();
     }
     let node = last.endpoint().unwrap_or("the last");
     let message = format!("no majority of the nodes; {node}: {}", last.message());
     Error::new(last.kind(), message).with_source(last)
-}
-
-pub(super) fn closed() -> Error {
-    Error::new(ErrorKind::Closed, "the client is closed")
 }

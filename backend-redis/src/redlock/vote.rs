@@ -1,17 +1,18 @@
 //! One attempt: a try on every node, and then one token for all who granted it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::FuturesUnordered;
-use polylock_api::{DistributedLock, FencingToken, Guard, Request, Result, Wait};
+use polylock_api::{DistributedLock, Error, FencingToken, Guard, Request, Result, Wait};
 use redis::Value;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::hold::Majority;
-use super::nodes::{Nodes, closed, hear};
+use super::nodes::{Nodes, hear};
 use crate::RedisLock;
 use crate::error::unavailable;
 use crate::layout::{queue_field, token_bytes};
@@ -41,8 +42,9 @@ pub(super) async fn vote(nodes: &Arc<Nodes>, request: &Request, linger: Duration
     // Dropping the set drops the task, and with it every ticket.
     let mut task = JoinSet::new();
     task.spawn_on(count(nodes.clone(), request.clone().with_wait(Wait::No), linger), &nodes.home);
-    let vote = task.join_next().await.and_then(Result::ok).unwrap_or_else(|| Err(closed()));
+    let vote = task.join_next().await.and_then(Result::ok).unwrap_or_else(|| Err(Error::closed()));
     *nodes.trouble.lock() = vote.as_ref().err().cloned();
+    nodes.silent.store(false, Relaxed);
     vote
 }
 
@@ -66,11 +68,14 @@ async fn count(nodes: Arc<Nodes>, request: Request, linger: Duration) -> Result<
         let request = request.clone();
         async move { agree(ballot.await?, request, token).await }.boxed()
     };
-    let ballots = ballots.into_iter().map(|ballot| async { Ok(ballot) }.boxed());
-    let mut rest: FuturesUnordered<_> = ballots.chain(late).map(agree).collect();
+    let ready = |ballot| async { Ok(ballot) }.boxed();
+    // Only the nodes that have been held since the token was chosen show that nobody came between.
+    let (voters, others): (Vec<_>, _) = ballots.into_iter().partition(|it| it.guard.is_some());
+    let mut rest: FuturesUnordered<_> = voters.into_iter().map(ready).map(agree).collect();
     let Ok(guards) = hear(&mut rest, majority, Duration::ZERO, |_| false).await else {
         return Ok(Vote::Split);
     };
+    rest.extend(others.into_iter().map(ready).chain(late).map(agree));
     let name = request.name();
     let guard = Guard::new(name.clone(), token, Majority::new(nodes, name, token, guards, rest));
     Ok(if guard.is_held() { Vote::Won(guard) } else { Vote::Split })

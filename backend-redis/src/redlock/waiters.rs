@@ -1,13 +1,15 @@
 //! Voting again and again. No node queues a waiter, since their orders would differ and deadlock.
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use polylock_api::{Error, ErrorKind, Guard, Mode, Name, Request, Result, Status, Wait, limits};
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::nodes::Nodes;
 use super::view;
@@ -37,7 +39,16 @@ fn admits(status: &Status, mode: Mode) -> bool {
 
 pub(super) async fn try_now(nodes: &Arc<Nodes>, request: &Request) -> Result<Option<Guard>> {
     for splits in 0..SPLITS {
-        match vote(nodes, request, linger(splits)).await? {
+        // `lock_any` and `lock_all` drop a try at the end of their wait, and then ask why.
+        let mut voting = pin!(vote(nodes, request, linger(splits)));
+        let voted = match timeout(FIRST_OVERDUE, &mut voting).await {
+            Ok(voted) => voted,
+            Err(_) => {
+                nodes.silent.store(true, Relaxed);
+                voting.await
+            }
+        };
+        match voted? {
             Vote::Won(guard) => return Ok(Some(guard)),
             Vote::Refused => break,
             Vote::Split => back_off(splits).await,
@@ -86,10 +97,7 @@ impl Waiters {
     }
 
     pub async fn wait(&self, nodes: &Arc<Nodes>, request: &Request) -> Result<Guard> {
-        let _waiting = self.room.try_acquire().map_err(|_| {
-            let most = limits::WAITERS_PER_CLIENT;
-            Error::new(ErrorKind::LimitExceeded, format!("this client has {most} waiters already"))
-        })?;
+        let _waiting = self.room.try_acquire().map_err(|_| limits::too_many_waiters())?;
         let mut place = InLine(self, (request.name().clone(), request.mode()), None);
         let line = place.2.insert(self.lines.lock().entry(place.1.clone()).or_default().clone());
         let Wait::Until(end) = request.wait() else { return line.campaign(nodes, request).await };
@@ -134,12 +142,14 @@ impl Line {
 
     fn why_late(&self, nodes: &Nodes) -> Error {
         let trouble = nodes.trouble.lock().clone();
-        match (trouble, self.pulse.lock().overdue_at) {
-            (Some(error), _) if error.kind() == ErrorKind::Unavailable => error,
-            (_, Some(at)) if at <= Instant::now() => {
+        let pulse = self.pulse.lock();
+        let overdue = pulse.overdue_at.is_some_and(|at| at <= Instant::now());
+        match trouble {
+            Some(error) if error.kind() == ErrorKind::Unavailable => error,
+            _ if overdue || (!pulse.answered && nodes.silent.load(Relaxed)) => {
                 unavailable("no majority of the nodes answers")
             }
-            _ => Error::new(ErrorKind::Timeout, "still busy when the wait ran out"),
+            _ => Error::timeout(),
         }
     }
 }

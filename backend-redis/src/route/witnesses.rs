@@ -82,11 +82,11 @@ impl Witnesses {
     pub async fn ask(&self, question: Question, quorum: Quorum) -> Result<Primary> {
         let last = self.last.lock().clone();
         // A sentinel that has lost its configuration believes that it is alone. So there are as
-        // many as a majority last said, or at first as many as are listed until all have had time.
-        let (least, at_first) = match (&question, last.seats) {
-            (Question::Slot(_), _) => (0, 0),
-            (_, Some(seats)) => (seats, seats),
-            (_, None) => (0, self.seeds.len()),
+        // many as a majority last said, or at first as many as are listed.
+        let least = |heard: &[Testimony]| match (&question, last.seats) {
+            (Question::Slot(_), _) => 0,
+            (_, Some(seats)) => seats,
+            (_, None) => self.seeds.len().saturating_sub(heard.len() - taken(heard)),
         };
         // Each is a task, so that one which is not waited for still finds out that it has failed.
         let call =
@@ -109,8 +109,7 @@ impl Witnesses {
                 }
                 Err(_) => {}
             }
-            let least = if pending.is_empty() { least } else { at_first };
-            if let Some(Primary { id, address }) = elect(&heard, least, quorum) {
+            if let Some(Primary { id, address }) = elect(&heard, least(&heard), quorum) {
                 *self.last.lock() = Round { addresses, seats: Some(seats(&heard)) };
                 return Ok(Primary { id: id.clone(), address: self.reach(address.clone()) });
             }
@@ -147,9 +146,13 @@ async fn hear(witness: Arc<Node>, question: Question) -> Result<Testimony> {
     testimony.ok_or_else(|| unreadable("a list of servers"))
 }
 
+/// How many seats have been heard from.
+fn taken(heard: &[Testimony]) -> usize {
+    heard.iter().filter_map(|it| it.seat.as_ref()).collect::<BTreeSet<_>>().len()
+}
+
 fn seats(heard: &[Testimony]) -> usize {
-    let seen: BTreeSet<_> = heard.iter().filter_map(|it| it.seat.as_ref()).collect();
-    heard.iter().map(|it| it.seats).fold(seen.len(), usize::max)
+    heard.iter().map(|it| it.seats).fold(taken(heard), usize::max)
 }
 
 /// The primary that has a majority, if any has.

@@ -99,7 +99,7 @@ impl RedisSession {
         for leave in leaves {
             add(&|out| layout::write_id(out, &self.field, leave.serial));
         }
-        let since = layout::since(batch);
+        let since = batch.since();
         for join in joins {
             add(&|out| layout::write_ticket(out, &self.field, join, since));
         }

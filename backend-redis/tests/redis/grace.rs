@@ -65,6 +65,24 @@ async fn a_restart_from_an_old_snapshot_lets_in_no_second_holder() -> Result<()>
 }
 
 #[tokio::test]
+async fn a_grace_outlasts_a_longer_lease_that_the_old_shard_shows() -> Result<()> {
+    let redis = Redis::start(&Setup::default())?;
+    let (client, proxy) =
+        (Client::of(redis.primary().address()), Proxy::to(redis.primary().address())?);
+    let mut patient = Client { options: Client::of(proxy.address()).options, ..client.clone() };
+    (patient.settings.lease, patient.options.grace) = (SHORT * 2, Some(SHORT * 2));
+    let guard = patient.connect().await?.lock("a").await?;
+
+    redis.command(&["SAVE"])?;
+    proxy.fail(polylock_conformance::LinkFault::Silence);
+    redis.primary().restart()?;
+    redis.settle()?;
+    let _next = soon("granted", client.connect().await?.lock("a")).await??;
+    assert!(!guard.is_held(), "two holders");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_later_grace_is_an_outage_and_not_a_busy_lock() -> Result<()> {
     let mut client = Client::of(SHARED.primary().address());
     client.options.grace = Some(Duration::from_secs(9));

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
-use polylock_api::{Guard, Locks};
+use polylock_api::{Guard, Locks, Settings};
 use polylock_conformance::proxy::Proxy;
 use polylock_conformance::servers::{Redis, Setup};
 use polylock_conformance::{Link, LinkFault};
 
-use crate::client::{Client, SHARED, soon, until, waiter};
+use crate::client::{Client, SHARED, SHORT, soon, until, waiter};
 
 const MANY: usize = 2500;
 
@@ -54,6 +54,41 @@ async fn the_tickets_of_a_dead_client_are_swept_away() -> Result<()> {
     proxy.fail(LinkFault::Reset);
     soon("granted", next).await???.release().await?;
     until("swept", async || Ok(fields(&client)? == base)).await
+}
+
+#[tokio::test]
+async fn a_dead_reader_that_a_live_one_joins_is_swept_away_too() -> Result<()> {
+    let (proxy, client) =
+        (Proxy::to(SHARED.primary().address())?, Client::of(SHARED.primary().address()).eager());
+    let survivor = client.connect().await?;
+    let _bulk = hold_many(&survivor).await?;
+    let doomed = Client::of(proxy.address()).eager().options;
+    let settings = Settings { lease: SHORT, ..client.settings.clone() };
+    let doomed = Client { options: doomed, settings }.connect().await?;
+    let names: Vec<_> = (0..200).map(|n| n.to_string()).collect();
+    let _dead = try_join_all(names.iter().map(|name| doomed.read(name).into_future())).await?;
+    let last = doomed.lock("last").await?;
+    let next = waiter(&survivor, last.name()).await?;
+
+    // A session's own waits are freed at the start of a sweep.
+    proxy.fail(LinkFault::Reset);
+    let _next = soon("granted", next).await???;
+    try_join_all(names.iter().map(|name| survivor.read(name).run(async |_| ()))).await?;
+    Ok(soon("granted", survivor.lock_all(&names)).await??.release().await?)
+}
+
+#[tokio::test]
+async fn more_readers_than_one_call_grants_all_get_in() -> Result<()> {
+    let client = Client::of(SHARED.primary().address()).eager();
+    let (one, other) = (client.connect().await?, client.connect().await?);
+    let writer = one.lock("a").await?;
+    let readers: Vec<_> =
+        (0..MANY * 2).map(|_| tokio::spawn(other.read("a").into_future())).collect();
+    until("queued", async || Ok(one.status("a").await?.waiters.len() == MANY * 2)).await?;
+    writer.release().await?;
+    let readers = soon("granted", try_join_all(readers)).await??;
+    assert!(readers.iter().all(|reader| reader.as_ref().is_ok_and(Guard::is_held)));
+    Ok(())
 }
 
 #[tokio::test]

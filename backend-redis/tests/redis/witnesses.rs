@@ -59,6 +59,11 @@ async fn a_majority_of_all_the_sentinels_counts_whichever_are_listed() -> Result
     let error = client_of(&twice, Sentinel::SERVICE).refusal().await;
     assert_eq!(error.kind(), ErrorKind::Unavailable);
     assert!(error.message().contains("no majority of the sentinels"), "{error}");
+
+    // Nor is one that has forgotten the others a majority of those that are listed.
+    sentinels[2].redis(&["SENTINEL", "RESET", Sentinel::SERVICE])?;
+    let error = client_of(&servers.addresses()[3..], Sentinel::SERVICE).refusal().await;
+    assert!(error.message().contains("no majority of the sentinels"), "{error}");
     Ok(())
 }
 

@@ -21,6 +21,9 @@ pub const SCENARIO: Scenario = Scenario::new(
 )
 .needs(&[Need::Processes, Need::Shared, Need::Permits]);
 
+/// How many grants the last backend must make. Each move has at least ten more.
+const HOLDS: usize = 20;
+
 async fn there_and_back(cx: Context) -> Result<()> {
     let files = Target::File.start().await?;
     round_trip(&cx, &[&*files], None).await.map(drop)
@@ -60,6 +63,7 @@ pub async fn round_trip(
             crew = moved.with_context(|| format!("in move {}", index + 1))?;
         }
         office.close().await?;
+        fleet.grants(COUNTER, HOLDS).await?;
         let Some(fault) = last else { return Ok(()) };
 
         fleet.inject(fault, COUNTER).await?;
@@ -69,7 +73,7 @@ pub async fn round_trip(
         fleet.progress().await
     };
     let moves = route.len() - 1;
-    fleet.judge(ran.await, Demands::at_least(40 * moves, 2 * moves)).await
+    fleet.judge(ran.await, Demands::at_least(HOLDS + 10 * moves, 2 * moves)).await
 }
 
 /// Two workers under load, with the same config.

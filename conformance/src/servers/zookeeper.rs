@@ -81,7 +81,10 @@ impl ZooKeeper {
             Ok(classpath) if !classpath.is_empty() => Ok(classpath),
             _ => {
                 ensure!(Path::new(DEBIAN_JAR).exists(), "cannot find {DEBIAN_JAR}: {INSTALL}");
-                Ok(format!("{DEBIAN_JAR}:/usr/share/java/slf4j-simple.jar"))
+                // Debian's manifest leaves out the logger, and a part of Netty that TLS needs.
+                let more =
+                    ["slf4j-simple", "netty-codec"].map(|it| format!(":/usr/share/java/{it}.jar"));
+                Ok([DEBIAN_JAR, &more.concat()].concat())
             }
         }
     }

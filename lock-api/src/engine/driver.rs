@@ -23,6 +23,9 @@ pub(super) struct Driver<S> {
     pub store: Arc<S>,
     pub shard: usize,
     pub lane: Arc<Lane>,
+    /// Whether the lane only takes what the shard's first has no room for. Its session then ends
+    /// when it falls idle.
+    pub is_spare: bool,
     pub long_hold: Duration,
     pub opened: Arc<AtomicU64>,
     /// Hears whether the first session opened, for `connect`.
@@ -38,7 +41,11 @@ impl<S: Store> Driver<S> {
             if cause.kind() == ErrorKind::Closed {
                 let closed = timeout(PATIENCE, retry(PATIENCE / 2, || session.close())).await;
                 let silent = || Error::new(ErrorKind::Unavailable, "the server does not answer");
-                return closed.unwrap_or_else(|_| Err(silent()));
+                if self.lane.step(|state| state.ledger.is_closed()) {
+                    return closed.unwrap_or_else(|_| Err(silent()));
+                }
+                self.park().await;
+                continue;
             }
             let endpoint = &*self.lane.endpoint;
             tracing::warn!(endpoint, session = %id, cause = cause.message(), "the session ended");
@@ -52,6 +59,19 @@ impl<S: Store> Driver<S> {
             Backoff::new().pause().await;
         }
         Ok(())
+    }
+
+    /// Waits, with no session, until the lane has a request or is closed.
+    async fn park(&self) {
+        while self.lane.step(|state| {
+            state.driver = Driving::Parked;
+            state.ledger.is_vacant() && !state.ledger.is_closed()
+        }) {
+            tokio::select! {
+                () = self.lane.work.notified() => {}
+                () = self.lane.ended.notified() => {}
+            }
+        }
     }
 
     /// Opens a session, however long that takes. `None` once the lane is closed.
@@ -141,6 +161,9 @@ impl<S: Store> Driver<S> {
             let long_holds = lane.step(|state| {
                 state.ledger.renewed(since);
                 state.ledger.shrink();
+                if self.is_spare && state.ledger.is_vacant() {
+                    state.ledger.end(Error::closed());
+                }
                 state.ledger.long_holds(self.long_hold)
             });
             for (name, token) in long_holds {

@@ -38,6 +38,8 @@ pub(super) enum Driving {
     Resting,
     /// It has a timer on a caller's batch.
     Watching,
+    /// It has no session, and wants none until there is a request.
+    Parked,
 }
 
 impl Lane {
@@ -53,7 +55,11 @@ impl Lane {
         // Read under the mutex, so that the ledger never sees time go back.
         state.ledger.advance(self.clock.now());
         let result = step(&mut state);
-        let rouse = state.driver == Driving::Resting && state.ledger.needs_driver();
+        let rouse = match state.driver {
+            Driving::Resting => state.ledger.needs_driver(),
+            Driving::Parked => !state.ledger.is_vacant(),
+            Driving::Sending | Driving::Watching => false,
+        };
         if rouse {
             state.driver = Driving::Sending;
         }

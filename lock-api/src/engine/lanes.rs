@@ -52,7 +52,7 @@ impl<S: Store> Lanes<S> {
     /// Starts the first lane, and waits for its session.
     pub async fn open(&self) -> Result<()> {
         let (first, opened) = oneshot::channel();
-        self.slots[0].get_or_init(|| self.start(0, Some(first)));
+        self.slots[0].get_or_init(|| self.start(0, false, Some(first)));
         opened.await.unwrap_or_else(|_| Err(Error::closed()))
     }
 
@@ -66,8 +66,9 @@ impl<S: Store> Lanes<S> {
         let shard = self.store.shard(request.name());
         let footprint = self.store.footprint(request.name());
         let mut request = Some(request);
-        for slot in self.slots.chunks(self.layout.sessions).nth(shard).unwrap_or_default() {
-            let lane = slot.get_or_init(|| self.start(shard, None));
+        let slots = self.slots.chunks(self.layout.sessions).nth(shard).unwrap_or_default();
+        for (index, slot) in slots.iter().enumerate() {
+            let lane = slot.get_or_init(|| self.start(shard, index > 0, None));
             let seated = lane.step(|state| {
                 let request = request.take_if(|_| state.ledger.has_room(footprint))?;
                 Some((state.ledger.submit(request, footprint), OwnBatch::take(lane, state)))
@@ -81,7 +82,12 @@ impl<S: Store> Lanes<S> {
         Err(Error::new(ErrorKind::LimitExceeded, message))
     }
 
-    fn start(&self, shard: usize, first: Option<oneshot::Sender<Result<()>>>) -> Arc<Lane> {
+    fn start(
+        &self,
+        shard: usize,
+        is_spare: bool,
+        first: Option<oneshot::Sender<Result<()>>>,
+    ) -> Arc<Lane> {
         let (store, background) = (self.store.clone(), self.life.background.clone());
         let (backend, endpoint) = (store.capabilities().backend, store.endpoint().into());
         let lane = Arc::new(Lane::new(self.layout, store.clock(), backend, endpoint));
@@ -91,7 +97,8 @@ impl<S: Store> Lanes<S> {
             return lane;
         }
         let (long_hold, opened) = (self.long_hold, self.opened.clone());
-        let driver = Driver { store, shard, lane: lane.clone(), long_hold, opened, first };
+        let driver =
+            Driver { store, shard, lane: lane.clone(), is_spare, long_hold, opened, first };
         let task = self.life.background.handle().spawn(async move {
             // The runtime must outlive the client for as long as it takes to close the session.
             let _running = background;

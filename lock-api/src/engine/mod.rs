@@ -28,7 +28,7 @@ pub(crate) use self::background::Background;
 pub use self::clock::{Clock, Moment};
 pub use self::lane::Notices;
 use self::lanes::Lanes;
-use self::retry::{PATIENCE, retry};
+pub use self::retry::patiently;
 use crate::admin::Admin;
 use crate::store::Store;
 use crate::{
@@ -90,7 +90,7 @@ impl<S: Store> Engine<S> {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        retry(PATIENCE, || self.call(&call)).await
+        patiently(|| self.call(&call)).await
     }
 
     async fn take(&self, request: Request) -> Result<Option<Guard>> {
@@ -100,10 +100,7 @@ impl<S: Store> Engine<S> {
             Mode::Permits { .. } if !can.permits => return Err(unsupported("semaphores")),
             _ => {}
         }
-        let _waiting = self.waiters.try_acquire().map_err(|_| {
-            let most = limits::WAITERS_PER_CLIENT;
-            Error::new(ErrorKind::LimitExceeded, format!("this client has {most} waiters already"))
-        })?;
+        let _waiting = self.waiters.try_acquire().map_err(|_| limits::too_many_waiters())?;
         let (name, wait) = (request.name().clone(), request.wait());
         let (seat, own) = self.lanes.seat(request)?;
         let token = seat.granted(wait, own).await?;

@@ -26,6 +26,11 @@ impl Backoff {
     }
 }
 
+/// Calls again while the answer is `Unavailable`, for the few seconds that `connect` may take.
+pub async fn patiently<T, F: Future<Output = Result<T>>>(call: impl FnMut() -> F) -> Result<T> {
+    retry(PATIENCE, call).await
+}
+
 /// Calls again while the answer is `Unavailable`, starting no attempt after `patience`.
 pub(super) async fn retry<T, F: Future<Output = Result<T>>>(
     patience: Duration,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::runtime::Handle;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::lane::{Lane, State};
 use super::lanes::Life;
@@ -92,12 +92,18 @@ impl Hold for Seat {
         self.lane.step(|state| state.ledger.valid_for(self.id))
     }
 
+    /// The caller's runtime times the deadline too, since the client's thread can be held up, as by
+    /// a log that blocks.
     fn lost(&self) -> Lost {
-        let alive = self.lane.step(|state| state.ledger.watch(self.id));
-        Box::pin(async {
-            if let Some(mut alive) = alive {
-                let _ = alive.changed().await;
-            }
+        let (lane, id) = (self.lane.clone(), self.id);
+        let alive = lane.step(|state| state.ledger.watch(id));
+        Box::pin(async move {
+            let Some(mut alive) = alive else { return };
+            while Handle::try_current().is_ok()
+                && let left = lane.step(|state| state.ledger.valid_for(id))
+                && timeout(left, alive.changed()).await.is_err()
+            {}
+            let _ = alive.changed().await;
         })
     }
 

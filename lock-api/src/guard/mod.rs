@@ -161,7 +161,9 @@ impl Guard {
     /// Loses the lock after `limit`. On an owner's outermost guard, that ends the inner ones too.
     pub(crate) fn limited(self, limit: Duration, backend: &'static str) -> Self {
         let shared = match self.hold {
-            Holding::Shared(shared) if Arc::strong_count(&shared) == 1 => shared,
+            Holding::Shared(shared) if Arc::strong_count(&shared) == 1 && !shared.is_limited() => {
+                shared
+            }
             _ => Shared::new(self),
         };
         shared.limit(limit, backend);

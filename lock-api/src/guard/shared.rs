@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
@@ -23,6 +24,8 @@ pub(crate) struct Shared {
 struct Limit {
     at: Instant,
     timer: AbortHandle,
+    /// Closes when the timer ends. An inner guard's hold goes on after that, and says nothing.
+    struck: watch::Receiver<()>,
 }
 
 impl Shared {
@@ -42,7 +45,9 @@ impl Shared {
     pub fn limit(&self, limit: Duration, backend: &'static str) {
         let Some(at) = Instant::now().checked_add(limit) else { return };
         let inner = Arc::downgrade(&self.inner);
+        let (striking, struck) = watch::channel(());
         let timer = self.runtime().unwrap_or_else(Handle::current).spawn(async move {
+            let _striking = striking;
             tokio::time::sleep_until(at).await;
             let guard = inner.upgrade().and_then(|inner| inner.lock().take());
             if let Some(guard) = guard.filter(Guard::is_held) {
@@ -50,7 +55,7 @@ impl Shared {
                 telemetry::count(telemetry::LOCKS_LOST, backend, 1);
             }
         });
-        let _ = self.limit.set(Limit { at, timer: timer.abort_handle() });
+        let _ = self.limit.set(Limit { at, timer: timer.abort_handle(), struck });
     }
 
     pub fn valid_for(&self) -> Duration {
@@ -59,7 +64,22 @@ impl Shared {
     }
 
     pub fn lost(&self) -> Lost {
-        self.inner.lock().as_ref().map_or_else(|| Box::pin(async {}) as Lost, Guard::lost)
+        let Some(lost) = self.inner.lock().as_ref().map(Guard::lost) else {
+            return Box::pin(async {});
+        };
+        let Some(mut struck) = self.limit.get().map(|limit| limit.struck.clone()) else {
+            return lost;
+        };
+        Box::pin(async move {
+            tokio::select! {
+                () = lost => {}
+                _ = struck.changed() => {}
+            }
+        })
+    }
+
+    pub fn is_limited(&self) -> bool {
+        self.limit.get().is_some()
     }
 
     pub fn runtime(&self) -> Option<Handle> {

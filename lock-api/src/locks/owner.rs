@@ -21,9 +21,8 @@ struct Slot {
 
 #[derive(Default)]
 struct Holdings {
-    mode: Mode,
     /// One hold at most, except for permits.
-    holds: Vec<Weak<Shared>>,
+    holds: Vec<(Mode, Weak<Shared>)>,
 }
 
 pub(super) struct Owner {
@@ -64,9 +63,7 @@ impl Owner {
         }
         let Some(guard) = backend.acquire(request).await? else { return Ok(None) };
         let hold = Shared::new(guard);
-        let mut holdings = slot.holdings.lock();
-        holdings.mode = mode;
-        holdings.holds.push(Arc::downgrade(&hold));
+        slot.holdings.lock().holds.push((mode, Arc::downgrade(&hold)));
         Ok(Some(hold.guard()))
     }
 
@@ -85,9 +82,10 @@ impl Owner {
 impl Holdings {
     /// Another guard of the current hold, or `None` if the backend must be asked.
     fn reenter(&mut self, wanted: Mode) -> Result<Option<Guard>> {
-        self.holds.retain(|hold| hold.strong_count() > 0);
-        let Some(hold) = self.holds.iter().find_map(Weak::upgrade) else { return Ok(None) };
-        match (self.mode, wanted) {
+        self.holds.retain(|(_, hold)| hold.strong_count() > 0);
+        let live = self.holds.iter().find_map(|(mode, hold)| Some((*mode, hold.upgrade()?)));
+        let Some((mode, hold)) = live else { return Ok(None) };
+        match (mode, wanted) {
             (Mode::Permits { .. }, Mode::Permits { .. }) => Ok(None),
             (Mode::Exclusive, Mode::Exclusive | Mode::Shared) | (Mode::Shared, Mode::Shared) => {
                 let guard = hold.guard();
@@ -111,7 +109,7 @@ async fn why_not(backend: &dyn DistributedLock, expired: Request) -> Error {
 
 fn is_idle(slot: &Arc<Slot>) -> bool {
     Arc::strong_count(slot) == 1
-        && slot.holdings.lock().holds.iter().all(|hold| hold.strong_count() == 0)
+        && slot.holdings.lock().holds.iter().all(|(_, hold)| hold.strong_count() == 0)
 }
 
 impl fmt::Debug for Owner {

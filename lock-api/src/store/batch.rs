@@ -51,6 +51,14 @@ pub struct Batch {
     pub joins: Vec<Join>,
 }
 
+impl Batch {
+    /// [`time`](Self::time), in milliseconds since 1970.
+    pub fn since(&self) -> u64 {
+        let since = self.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        since.as_millis().try_into().unwrap_or(u64::MAX)
+    }
+}
+
 /// Takes a ticket out of its queue.
 #[derive(Clone, Debug)]
 pub struct Leave {

@@ -32,7 +32,7 @@ pub struct Claim<'a> {
     pub rank: u16,
     /// See [`Join::turns`].
     pub turns: u16,
-    /// [`Batch::time`], in milliseconds since 1970.
+    /// See [`Batch::since`].
     pub since: u64,
     /// Whose ticket it is.
     pub client: Cow<'a, Client>,
@@ -44,12 +44,11 @@ pub struct Claim<'a> {
 impl<'a> Claim<'a> {
     /// Describes one join of `batch`.
     pub fn new(batch: &Batch, join: &'a Join, client: &'a Client) -> Self {
-        let since = batch.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         Self {
             mode: join.mode,
             rank: join.rank,
             turns: join.turns,
-            since: since.as_millis().try_into().unwrap_or(u64::MAX),
+            since: batch.since(),
             client: Cow::Borrowed(client),
             value: join.value.as_deref().map(Cow::Borrowed),
         }

@@ -30,7 +30,7 @@ pub use self::batch::{Batch, Join, Leave, Outcome, Serial, SessionId};
 pub use self::claim::{Claim, FORMAT, check_format};
 pub use self::queue::{Holders, granted};
 use crate::admin::Admin;
-pub use crate::engine::{Clock, Moment, Notices};
+pub use crate::engine::{Clock, Moment, Notices, patiently};
 use crate::{Capabilities, Name, Result, Settings, Status};
 
 /// One client's connection to the queues of one namespace.
@@ -137,7 +137,8 @@ pub struct Layout {
     pub batch: usize,
     /// How many shards there are. Each has sessions of its own, opened on first use.
     pub shards: usize,
-    /// The most sessions that a client opens in one shard. It opens one more when they are full.
+    /// The most sessions that a client opens in one shard. It opens one more when they are full,
+    /// and closes that one when it is idle.
     pub sessions: usize,
     /// The sum of [`Store::footprint`] that one session can bear.
     pub session_room: usize,

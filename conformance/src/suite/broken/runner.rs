@@ -78,6 +78,7 @@ async fn the_table_and_junit_give_every_reason_as_plain_text() {
 }
 
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
+static STARTED: AtomicUsize = AtomicUsize::new(0);
 static HEALED: AtomicUsize = AtomicUsize::new(0);
 
 struct Fragile;
@@ -100,10 +101,10 @@ impl Subject for Fragile {
 
 /// Fails if it had company.
 async fn wants_to_be_alone(_: Context) -> Result<()> {
-    let before = RUNNING.fetch_add(1, SeqCst);
+    let (before, number) = (RUNNING.fetch_add(1, SeqCst), STARTED.fetch_add(1, SeqCst));
     tokio::time::sleep(Duration::from_millis(500)).await;
-    let after = RUNNING.fetch_sub(1, SeqCst);
-    ensure!((before, after) == (0, 1), "it had company");
+    RUNNING.fetch_sub(1, SeqCst);
+    ensure!(before == 0 && STARTED.load(SeqCst) == number + 1, "it had company");
     Ok(())
 }
 

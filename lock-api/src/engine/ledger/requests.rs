@@ -57,6 +57,11 @@ impl Ledger {
         self.seats.len() == 1
     }
 
+    /// Whether nobody is using the lane, and the store has heard of every leave.
+    pub fn is_vacant(&self) -> bool {
+        self.seats.is_empty() && self.tickets.is_empty()
+    }
+
     pub fn submit(&mut self, request: Request, footprint: usize) -> SeatId {
         self.last_seat += 1;
         let id = SeatId(self.last_seat);
