@@ -78,7 +78,9 @@ async fn max_hold_on_an_inner_guard_stops_only_its_own_work() {
     let me = Locks::new(MemoryLock::new()).owner();
     let outer = me.lock("a").await.unwrap();
     let hung = me.lock("a").max_hold(LEASE).run(|_| pending::<()>());
+    let start = Instant::now();
     let stopped = tokio::time::timeout(LEASE * 2, hung).await.expect("the work is stopped");
+    assert_eq!(start.elapsed(), LEASE);
     assert_eq!(stopped.unwrap_err().kind(), ErrorKind::Lost);
     assert!(outer.is_held());
 }
