@@ -7,13 +7,14 @@ use futures_util::future::join_all;
 use polylock_api::admin::{Admin, Finding, Frontier, Inspection, Severity};
 use polylock_api::store::SessionId;
 use polylock_api::{Address, Client, Error, FencingToken, Result};
+use zookeeper_client::CreateMode;
 
 use crate::ZkStore;
 use crate::link::OPENING;
+use crate::member::{Code, Connection, Znode, refused};
 use crate::session::heartbeat::relay_time;
 use crate::store::outage;
 use crate::survey::{Survey, present};
-use crate::wire::{Code, Connection, Kind, Request, Znode};
 
 #[async_trait]
 impl Admin for ZkStore {
@@ -28,7 +29,7 @@ impl Admin for ZkStore {
             let clamped = format!("the server clamped the lease of {asked:?} to {lease:?}");
             find(Severity::Warning, format!("{clamped}: change lease, or its {limit}"));
         }
-        let shortest = self.ensemble.probe().await.map_err(outage)?;
+        let shortest = self.ensemble.probe(lease).await.map_err(outage)?;
         if relay_time(shortest) >= lease / 6 {
             let message = format!(
                 "a lease of {lease:?} is near the server's minimum, so holders ride out shorter \
@@ -68,7 +69,7 @@ impl Admin for ZkStore {
         for (path, read) in paths.iter().zip(survey.get_each(&paths).await.map_err(outage)?) {
             clients.extend(
                 present(read, path)?
-                    .and_then(|node| serde_json::from_slice::<Client>(&node.data).ok()),
+                    .and_then(|(data, _)| serde_json::from_slice::<Client>(&data).ok()),
             );
         }
         Ok(clients)
@@ -80,26 +81,26 @@ impl Admin for ZkStore {
 
     async fn record(&self) -> Result<Option<String>> {
         let (_, record) = self.read_record().await?;
-        Ok(record.map(|node| String::from_utf8_lossy(&node.data).into_owned()))
+        Ok(record.map(|(data, _)| String::from_utf8_lossy(&data).into_owned()))
     }
 
     async fn swap_record(&self, old: Option<&str>, new: &str) -> Result<bool> {
         let (connection, record) = self.read_record().await?;
-        if record.as_ref().map(|node| &*node.data) != old.map(str::as_bytes) {
+        if record.as_ref().map(|(data, _)| &**data) != old.map(str::as_bytes) {
             return Ok(false);
         }
         let (path, new, acl) = (self.paths.record(), new.as_bytes(), self.ensemble.dialer.acl());
         let written = match record {
-            Some(node) => {
-                let set = connection.send(Request::set(&path, new, Some(node.stat.version)));
+            Some((_, stat)) => {
+                let set = connection.send(|client| client.set_data(&path, new, Some(stat.version)));
                 set.await.map(|set| set.map(drop))
             }
-            None => connection.send(Request::create(&path, new, Kind::Persistent, acl)).await,
+            None => connection.create(&path, new, &CreateMode::Persistent.with_acls(acl)).await,
         };
         match written.map_err(outage)? {
             Ok(()) => Ok(true),
-            Err(Code::BAD_VERSION | Code::NODE_EXISTS) => Ok(false),
-            Err(code) => Err(code.at(&path)),
+            Err(Code::BadVersion | Code::NodeExists) => Ok(false),
+            Err(code) => Err(refused(&code, &path)),
         }
     }
 }
@@ -108,14 +109,14 @@ impl ZkStore {
     /// A connection whose member has all that was committed before this call, and the zxid by then.
     async fn caught_up(&self) -> Result<(Arc<Connection>, u64)> {
         let (session, connection) = self.borrow().await?;
-        let zxid = session.stamp(&connection).await.map_err(outage)?.modified;
+        let zxid = session.stamp(&connection).await.map_err(outage)?.mzxid.cast_unsigned();
         Ok((connection, zxid))
     }
 
     async fn read_record(&self) -> Result<(Arc<Connection>, Option<Znode>)> {
         let ((_, connection), path) = (self.borrow().await?, self.paths.record());
-        drop(connection.send(Request::sync()));
-        let read = connection.send(Request::get(&path, false)).await.map_err(outage)?;
+        connection.sync();
+        let read = connection.send(|client| client.get_data(&path)).await.map_err(outage)?;
         Ok((connection, present(read, &path)?))
     }
 }

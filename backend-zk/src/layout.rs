@@ -166,10 +166,10 @@ pub(crate) fn sort(nodes: &mut [String]) {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+    use zookeeper_client::Stat;
 
     use super::*;
     use crate::survey::entry;
-    use crate::wire::{Stat, Znode};
 
     #[test]
     fn a_counter_that_has_run_out_sorts_last() {
@@ -226,8 +226,11 @@ mod tests {
             node in "(_c_[0-9a-f-]{36}-lock-|.{0,20})-?[0-9]{0,12}",
             data in any::<Vec<u8>>(),
         ) {
-            let stat = Stat { created: 1, modified: 1, version: 0 };
-            prop_assert_eq!(entry(&node, Ok(Znode { data, stat })), Some(Default::default()));
+            let stat = Stat {
+                czxid: 1, mzxid: 1, pzxid: 1, ctime: 0, mtime: 0, version: 0, cversion: 0,
+                aversion: 0, ephemeral_owner: 0, data_length: 0, num_children: 0,
+            };
+            prop_assert_eq!(entry(&node, Ok((data, stat))), Some(Default::default()));
             prop_assert!(Sequence::of(&node) >= Sequence::NONE);
         }
     }

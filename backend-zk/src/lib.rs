@@ -13,17 +13,17 @@
 //!
 //! A ticket is an ephemeral sequential node, as `layout.rs` describes. `queues` decides whose turn
 //! it is and what to watch, `session` does the I/O for that, and `link.rs` keeps a session connected
-//! to some member of the ensemble.
+//! to some member of the ensemble. `member` makes each such connection with `zookeeper-client`.
 
 mod admin;
 mod layout;
 mod link;
+mod member;
 mod options;
 mod queues;
 mod session;
 mod store;
 mod survey;
-mod wire;
 
 pub use self::options::{Auth, ZkOptions};
 pub use self::store::ZkStore;

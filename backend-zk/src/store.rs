@@ -13,9 +13,9 @@ use polylock_api::{Address, Capabilities, Error, ErrorKind, Name, Result, Settin
 use crate::ZkOptions;
 use crate::layout::{NODE_BYTES, Paths};
 use crate::link::Ensemble;
+use crate::member::{Connection, Dialer};
 use crate::session::{ZkSession, describe};
 use crate::survey::Survey;
-use crate::wire::{Connection, Dialer, Request};
 
 /// The end of a session is one transaction that lists its paths. Past `jute.maxbuffer`, 1 MiB, the
 /// servers can neither replicate it nor load it again.
@@ -65,7 +65,8 @@ impl Store for ZkStore {
         let paths = Paths::new(chroot.as_deref(), &settings.namespace)?;
         let endpoint =
             format!("zookeeper://{}{}", Address::list(&servers), chroot.unwrap_or_default());
-        let ensemble = Arc::new(Ensemble::new(servers, Dialer::new(auth, settings)?)?);
+        let dialer = Dialer::new(auth, settings, &servers)?;
+        let ensemble = Arc::new(Ensemble::new(servers, dialer)?);
         Ok(Self {
             endpoint,
             settings: settings.clone(),
@@ -108,15 +109,14 @@ impl Store for ZkStore {
     }
 
     async fn changed(&self, seen: &Status) -> Result<()> {
-        let (session, connection) = self.borrow().await?;
-        let (folder, mut changes) = (self.paths.queue(&seen.name), session.changes.subscribe());
-        drop(session);
-        let watched = connection.send(Request::children(&folder, true));
+        let (_, connection) = self.borrow().await?;
+        let folder = self.paths.queue(&seen.name);
+        let watched = connection.send(|client| client.list_and_watch_children(&folder));
         if Survey::new(&connection, &self.paths).status(&seen.name).await?.holders != seen.holders {
             return Ok(());
         }
         match watched.await? {
-            Ok(_) => while changes.recv().await.is_ok_and(|changed| *changed != folder) {},
+            Ok((_, watcher)) => drop(connection.watch(watcher.changed()).await?),
             Err(_) => tokio::time::sleep(POLL).await,
         }
         Ok(())

@@ -5,7 +5,7 @@ use polylock_api::store::{Claim, granted};
 use polylock_api::{Entry, Name, Result, Status};
 
 use crate::layout::{self, Label, Paths};
-use crate::wire::{Code, Connection, Multi, Read, Request, Znode};
+use crate::member::{Code, Connection, Read, Znode, explain, refused};
 
 /// The most nodes in one read. Heartbeats share the connection, and get in between two reads.
 const NODES: usize = 256;
@@ -20,7 +20,7 @@ pub(crate) struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     pub fn new(connection: &'a Connection, paths: &'a Paths) -> Self {
-        drop(connection.send(Request::sync()));
+        connection.sync();
         Self { connection, paths }
     }
 
@@ -50,23 +50,23 @@ impl<'a> Survey<'a> {
     }
 
     pub async fn children(&self, path: &str) -> Result<Vec<String>> {
-        let read = self.connection.send(Request::children(path, false)).await?;
+        let read = self.connection.send(|client| client.list_children(path)).await?;
         Ok(present(read, path)?.unwrap_or_default())
     }
 
     pub async fn get_each(&self, paths: &[String]) -> Result<Vec<Read<Znode>>> {
         let mut nodes = Vec::with_capacity(paths.len());
         for paths in paths.chunks(NODES) {
-            nodes.extend(self.connection.send(Request::get_each(paths.iter().cloned())).await??);
+            nodes.extend(self.connection.get_each(paths).await?);
         }
         Ok(nodes)
     }
 
     /// The statuses of those of `names` that are in use.
     async fn statuses(&self, names: Vec<Name>) -> Result<Vec<Status>> {
-        let folders = Request::children_of_each(names.iter().map(|name| self.paths.queue(name)));
+        let folders: Vec<_> = names.iter().map(|name| self.paths.queue(name)).collect();
         let (mut queues, mut paths) = (Vec::new(), Vec::new());
-        for (name, read) in names.into_iter().zip(self.connection.send(folders).await??) {
+        for (name, read) in names.into_iter().zip(self.connection.list_each(&folders).await?) {
             let mut nodes = present(read, &self.paths.queue(&name))?.unwrap_or_default();
             layout::sort(&mut nodes);
             paths.extend(nodes.iter().map(|node| self.paths.ticket(&name, node)));
@@ -84,25 +84,26 @@ impl<'a> Survey<'a> {
     async fn evict(&self, name: &Name, node: &str) -> Result<bool> {
         let path = self.paths.ticket(name, node);
         if let Some(label) = Label::parse(node) {
-            let mut eviction = Multi::default();
-            eviction.set(&self.paths.bell(label.session), b"", None);
-            eviction.delete(&path);
-            match self.connection.send(eviction.finish()).await?? {
+            let mut eviction = self.connection.multi();
+            eviction.add_set_data(&self.paths.bell(label.session), b"", None).map_err(explain)?;
+            eviction.add_delete(&path, None).map_err(explain)?;
+            match self.connection.commit(eviction).await? {
                 // With no bell there is no session to tell.
-                Err((0, Code::NO_NODE)) => {}
+                Err((0, Code::NoNode)) => {}
                 done => return Ok(present(done.map_err(|(_, code)| code), &path)?.is_some()),
             }
         }
-        Ok(present(self.connection.send(Request::delete(&path)).await?, &path)?.is_some())
+        let deleted = self.connection.send(|client| client.delete(&path, None)).await?;
+        Ok(present(deleted, &path)?.is_some())
     }
 }
 
 /// A node as a status shows it, unless it has gone.
 pub(crate) fn entry(node: &str, read: Read<Znode>) -> Option<Entry> {
     let described = match read {
-        Err(Code::NO_NODE) => return None,
-        Ok(Znode { data, stat }) if Label::parse(node).is_some() => {
-            Claim::decode(&data).map(|claim| claim.into_entry(stat.created))
+        Err(Code::NoNode) => return None,
+        Ok((data, stat)) if Label::parse(node).is_some() => {
+            Claim::decode(&data).map(|claim| claim.into_entry(stat.czxid.cast_unsigned()))
         }
         _ => None,
     };
@@ -112,7 +113,7 @@ pub(crate) fn entry(node: &str, read: Read<Znode>) -> Option<Entry> {
 /// `None` if there is no such node.
 pub(crate) fn present<T>(read: Read<T>, path: &str) -> Result<Option<T>> {
     match read {
-        Err(Code::NO_NODE) => Ok(None),
-        read => read.map(Some).map_err(|code| code.at(path)),
+        Err(Code::NoNode) => Ok(None),
+        read => read.map(Some).map_err(|code| refused(&code, path)),
     }
 }

@@ -6,14 +6,15 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 
-use futures_util::future::OptionFuture;
+use futures_util::future::BoxFuture;
 use polylock_api::store::{Batch, Join, Outcome, Serial};
 use polylock_api::{Error, ErrorKind, Name, Result};
+use zookeeper_client::{CreateMode, MultiWriteResult};
 
 use super::transaction::{Created, Step, Transaction};
 use super::{ZkSession, own_node_failed};
 use crate::layout::{Label, Sequence};
-use crate::wire::{Code, Connection, Done, Kind, Pending, Read, Request};
+use crate::member::{Code, Connection, Pending, Read, explain, refused};
 
 /// How often folders may come or go under one attempt before the engine is left to make another.
 const RACES: usize = 8;
@@ -73,29 +74,28 @@ impl ZkSession {
             let apart = if races == 0 { HashSet::new() } else { std::mem::take(&mut missing) };
             let folders: Vec<_> =
                 apart.into_iter().map(|name| (name, self.make_folder(connection, name))).collect();
-            let Transaction { multi, steps, listed } =
-                self.step(|queues| self.transaction(queues, batch, &missing, &joins));
+            let mut multi = connection.multi();
+            let Transaction { steps, listed } = self
+                .step(|queues| self.transaction(&mut multi, queues, batch, &missing, &joins))
+                .map_err(explain)?;
             if steps.is_empty() {
                 return Ok(joined);
             }
-            let (written, listings) =
-                (connection.send(multi.finish()), self.list(connection, &listed));
+            let (written, listings) = (connection.commit(multi), self.list(connection, &listed));
             let mut refusals = Vec::new();
             for (name, made) in folders {
                 refusals.extend(
                     made.await?
                         .err()
-                        .filter(|&code| code != Code::NODE_EXISTS)
+                        .filter(|code| *code != Code::NodeExists)
                         .map(|code| (name, code)),
                 );
             }
-            let written = written.await??;
+            let written = written.await?;
             if written.is_ok() {
                 self.step(|queues| queues.left(&batch.leaves));
             }
-            let listings = listed
-                .into_iter()
-                .zip(listings.await.transpose()?.transpose()?.unwrap_or_default());
+            let listings = listed.into_iter().zip(listings.await?);
             let (index, code) = match written {
                 Ok(results) => {
                     joined.listings = listings.collect();
@@ -104,17 +104,16 @@ impl ZkSession {
                 Err(failure) => failure,
             };
             missing.extend(
-                listings.filter(|(_, read)| *read == Err(Code::NO_NODE)).map(|(name, _)| name),
+                listings.filter(|(_, read)| *read == Err(Code::NoNode)).map(|(name, _)| name),
             );
-            match (*steps.get(index).ok_or(code)?, code) {
-                _ if code.is_fatal() => return Err(code.into()),
-                (Step::Leave(name, serial) | Step::Anchor(name, serial), Code::NO_NODE) => {
+            match (*steps.get(index).ok_or_else(|| explain(code.clone()))?, &code) {
+                (Step::Leave(name, serial) | Step::Anchor(name, serial), Code::NoNode) => {
                     self.step(|queues| queues.removed(name, serial));
                 }
-                (Step::Leave(name, _), _) => return Err(code.at(&self.paths.queue(name))),
-                (Step::Fence, _) => return Err(own_node_failed(code, &self.paths.fence(self.id))),
-                (Step::Folder(_), Code::NODE_EXISTS) => races += 1,
-                (Step::Join(join), Code::NO_NODE) => {
+                (Step::Leave(name, _), _) => return Err(refused(&code, &self.paths.queue(name))),
+                (Step::Fence, _) => return Err(own_node_failed(&code, &self.paths.fence(self.id))),
+                (Step::Folder(_), Code::NodeExists) => races += 1,
+                (Step::Join(join), Code::NoNode) => {
                     missing.insert(&join.name);
                     races += 1;
                 }
@@ -123,9 +122,9 @@ impl ZkSession {
                 }
             }
             for (name, code) in refusals {
-                let refusal = Outcome::Refused(code.at(&self.paths.queue(name)));
-                let refused = joins.extract_if(.., |join| join.name == *name);
-                joined.failed.extend(refused.map(|join| (join.serial, refusal.clone())));
+                let refusal = Outcome::Refused(refused(&code, &self.paths.queue(name)));
+                let failed = joins.extract_if(.., |join| join.name == *name);
+                joined.failed.extend(failed.map(|join| (join.serial, refusal.clone())));
                 missing.remove(name);
             }
         }
@@ -136,18 +135,18 @@ impl ZkSession {
         &self,
         mut joined: Joined<'a>,
         steps: Vec<Step<'a>>,
-        results: Vec<Done>,
+        results: Vec<MultiWriteResult>,
     ) -> Result<Joined<'a>> {
         let mut results = results.into_iter();
         for step in steps {
             match (step, results.next()) {
-                (Step::Join(join), Some(Done::Created(path))) => {
+                (Step::Join(join), Some(MultiWriteResult::Create { path, .. })) => {
                     let node = path.rsplit('/').next().unwrap_or_default().into();
                     joined.tickets.push(Created { join, node });
                 }
-                (Step::Fence, Some(Done::Set(stat))) => {
+                (Step::Fence, Some(MultiWriteResult::SetData { stat })) => {
                     self.fence.store(stat.version, Relaxed);
-                    joined.position = stat.modified;
+                    joined.position = stat.mzxid.cast_unsigned();
                 }
                 (Step::Join(_) | Step::Fence, _) => {
                     return Err(Error::new(
@@ -169,11 +168,11 @@ impl ZkSession {
     ) -> Result<Option<Joined<'a>>> {
         // An attempt that has not arrived before this write finds the fence moved, and fails.
         let fence = self.paths.fence(self.id);
-        let moved = connection.send(Request::set(&fence, b"", None));
-        let nodes = connection.send(Request::ephemerals());
+        let moved = connection.send(|client| client.set_data(&fence, b"", None));
+        let nodes = connection.ephemerals();
         self.fence
-            .store(moved.await?.map_err(|code| own_node_failed(code, &fence))?.version, Relaxed);
-        let paths = nodes.await??;
+            .store(moved.await?.map_err(|code| own_node_failed(&code, &fence))?.version, Relaxed);
+        let paths = nodes.await?;
         let nodes: HashMap<_, _> = own_tickets(&paths).collect();
         self.step(|queues| {
             queues.left(batch.leaves.iter().filter(|leave| !nodes.contains_key(&leave.serial)))
@@ -185,12 +184,12 @@ impl ZkSession {
         let Some(first) = tickets.first() else { return Ok(None) };
         let names: HashSet<_> = tickets.iter().map(|ticket| &ticket.join.name).collect();
         let names = Vec::from_iter(names);
-        let stat =
-            connection.send(Request::stat(&self.paths.ticket(&first.join.name, &first.node)));
-        let listings = self.list(connection, &names).await.transpose()?.transpose()?;
-        let removed = |_| Error::new(ErrorKind::Unavailable, "a ticket was removed as it was read");
-        let position = stat.await?.map_err(removed)?.created;
-        let listings = names.into_iter().zip(listings.unwrap_or_default()).collect();
+        let path = self.paths.ticket(&first.join.name, &first.node);
+        let stat = connection.send(|client| client.check_stat(&path));
+        let listings = self.list(connection, &names).await?;
+        let removed = || Error::new(ErrorKind::Unavailable, "a ticket was removed as it was read");
+        let position = stat.await?.ok().flatten().ok_or_else(removed)?.czxid.cast_unsigned();
+        let listings = names.into_iter().zip(listings).collect();
         Ok(Some(Joined { position, tickets, listings, failed: HashMap::new() }))
     }
 
@@ -199,24 +198,25 @@ impl ZkSession {
     async fn withdraw_unfit(&self, connection: &Connection, joined: &mut Joined<'_>) -> Result<()> {
         let unread = joined
             .listings
-            .extract_if(.., |(_, read)| read.as_ref().is_err_and(|&code| code != Code::NO_NODE));
+            .extract_if(.., |(_, read)| read.as_ref().is_err_and(|code| *code != Code::NoNode));
         let unread: HashMap<_, _> =
             unread.filter_map(|(name, read)| Some((name, read.err()?))).collect();
         let unfit = joined.tickets.extract_if(.., |ticket| {
             unread.contains_key(&ticket.join.name) || Sequence::of(&ticket.node) == Sequence::SPENT
         });
         let delete = |Created { join, node }| {
-            (join, connection.send(Request::delete(&self.paths.ticket(&join.name, &node))))
+            let path = self.paths.ticket(&join.name, &node);
+            (join, connection.send(|client| client.delete(&path, None)))
         };
         for (join, deleted) in unfit.map(delete).collect::<Vec<(&Join, _)>>() {
             let folder = self.paths.queue(&join.name);
             deleted.await?.or_else(|code| {
-                if code == Code::NO_NODE { Ok(()) } else { Err(code.at(&folder)) }
+                if code == Code::NoNode { Ok(()) } else { Err(refused(&code, &folder)) }
             })?;
             let outcome = match unread.get(&join.name) {
-                Some(code) => Outcome::Refused(code.at(&folder)),
-                None => match connection.send(Request::delete(&folder)).await? {
-                    Ok(()) | Err(Code::NO_NODE) => Outcome::Removed,
+                Some(code) => Outcome::Refused(refused(code, &folder)),
+                None => match connection.send(|client| client.delete(&folder, None)).await? {
+                    Ok(()) | Err(Code::NoNode) => Outcome::Removed,
                     Err(_) => Outcome::Refused(spent()),
                 },
             };
@@ -225,15 +225,18 @@ impl ZkSession {
         Ok(())
     }
 
-    fn make_folder(&self, connection: &Connection, name: &Name) -> Pending<()> {
+    fn make_folder<'c>(&self, connection: &'c Connection, name: &Name) -> Pending<'c, ()> {
         // The server never sweeps a container that has had no child.
         self.step(|queues| queues.idle.insert(name.clone()));
-        connection.send(Request::create(&self.paths.queue(name), b"", Kind::Container, self.acl))
+        connection.create(&self.paths.queue(name), b"", &self.kind(CreateMode::Container))
     }
 
-    fn list(&self, connection: &Connection, names: &[&Name]) -> OptionFuture<Pending<Listings>> {
-        let folders = names.iter().map(|name| self.paths.queue(name));
-        (!names.is_empty()).then(|| connection.send(Request::children_of_each(folders))).into()
+    fn list<'c>(
+        &self,
+        connection: &'c Connection,
+        names: &[&Name],
+    ) -> BoxFuture<'c, Result<Listings>> {
+        connection.list_each(&Vec::from_iter(names.iter().map(|name| self.paths.queue(name))))
     }
 }
 

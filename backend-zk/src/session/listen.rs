@@ -6,14 +6,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use futures_util::future::OptionFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use polylock_api::{Error, ErrorKind, Name, Result};
 use tokio::time::{Instant, sleep, sleep_until};
+use zookeeper_client::{EventType, OneshotWatcher, WatchedEvent};
 
 use super::batch::own_tickets;
+use super::watches::{Aspect, Watches};
 use super::{ZkSession, own_node_failed};
+use crate::member::{Code, Connection, Pending};
 use crate::queues::{Ask, Horizon, Queues};
-use crate::wire::{Change, Code, Connection, Event, Events, Pending, Request, Znode};
 
 /// The pause between two searches for a member. An election takes a few of these.
 const REDIAL: Duration = Duration::from_millis(40);
@@ -22,18 +24,21 @@ const REDIAL: Duration = Duration::from_millis(40);
 const UNWATCHABLE: Duration = Duration::from_millis(200);
 
 /// A request whose reply the listener awaits.
-enum Asked {
-    Bell(Pending<Znode>),
-    Audit(Pending<Vec<String>>, Horizon),
-    List(Pending<Vec<String>>, Name, Horizon),
-    Watch(Pending<Znode>, Name, Arc<str>),
+enum Asked<'a> {
+    Bell(Pending<'a, OneshotWatcher>),
+    Audit(BoxFuture<'a, Result<Vec<String>>>, Horizon),
+    List(Pending<'a, Vec<String>>, Name, Horizon),
+    Watch(Pending<'a, OneshotWatcher>, Name, Arc<str>),
+    /// A watch fires once. This second one hears of a deletion that follows a write.
+    Deletion(Pending<'a, OneshotWatcher>, String),
 }
 
 /// The listener of one connection.
 struct Listener<'a> {
     session: &'a ZkSession,
     connection: &'a Connection,
-    asked: VecDeque<Asked>,
+    asked: VecDeque<Asked<'a>>,
+    watches: Watches,
     /// The queues in which an ACL has denied a read, each with when to try again.
     denied: VecDeque<(Instant, Name)>,
 }
@@ -54,17 +59,10 @@ impl ZkSession {
     async fn follow_connection(&self) -> Result<Infallible> {
         loop {
             let connection = self.link.connection().await?;
-            let cause = match connection.take_events() {
-                Some(events) => {
-                    let (asked, denied) = Default::default();
-                    let Err(cause) =
-                        Listener { session: self, connection: &connection, asked, denied }
-                            .run(events)
-                            .await;
-                    cause
-                }
-                None => Error::new(ErrorKind::Unavailable, "the connection's watches were lost"),
-            };
+            let (asked, watches, denied) = Default::default();
+            let listener =
+                Listener { session: self, connection: &connection, asked, watches, denied };
+            let Err(cause) = listener.run().await;
             tracing::debug!(session = %self.id, cause = cause.message(), "left a member");
             connection.abandon(cause.clone());
             if cause.kind() != ErrorKind::Unavailable {
@@ -75,8 +73,8 @@ impl ZkSession {
 }
 
 impl Listener<'_> {
-    async fn run(mut self, mut events: Events) -> Result<Infallible> {
-        let session = self.session;
+    async fn run(mut self) -> Result<Infallible> {
+        let (session, connection) = (self.session, self.connection);
         session.step(Queues::disconnect);
         self.audit();
         loop {
@@ -84,11 +82,19 @@ impl Listener<'_> {
             // Replies come first, so that none is handled after an event that followed it.
             tokio::select! {
                 biased;
-                denied = answer(session, self.asked.front_mut()) => {
+                answered = answer(session, self.asked.front_mut()) => {
                     self.asked.pop_front();
-                    self.denied.extend(denied?.map(|name| (Instant::now() + UNWATCHABLE, name)));
+                    match answered? {
+                        Answer::Taken => {}
+                        Answer::Watching(path, aspect, watcher) => {
+                            self.watches.keep(path, aspect, watcher);
+                        }
+                        Answer::Denied(name) => {
+                            self.denied.push_back((Instant::now() + UNWATCHABLE, name));
+                        }
+                    }
                 }
-                event = events.recv() => self.notice(event.ok_or_else(|| self.failure())?),
+                event = connection.watch(self.watches.next()) => self.notice(event?),
                 () = session.reaudit.notified() => self.audit(),
                 () = session.unsettled.notified() => {
                     session.step(Queues::asks).into_iter().for_each(|ask| self.ask(ask));
@@ -102,80 +108,96 @@ impl Listener<'_> {
         }
     }
 
-    /// Why the events have ended. A connection that cannot say is not one to hold locks on.
-    fn failure(&self) -> Error {
-        self.connection.failure().unwrap_or_else(|| Code::SESSION_EXPIRED.into())
-    }
-
     /// Waits for the bell, and then finds what was removed before that watch was set.
     fn audit(&mut self) {
         self.session.audits.fetch_add(1, Relaxed);
-        let bell = Request::get(&self.session.paths.bell(self.session.id), true);
-        self.asked.push_back(Asked::Bell(self.connection.send(bell)));
+        let bell = self.session.paths.bell(self.session.id);
+        self.asked.push_back(Asked::Bell(Aspect::Data.watch(self.connection, &bell)));
         let horizon = self.session.queues.lock().horizon();
-        self.asked.push_back(Asked::Audit(self.connection.send(Request::ephemerals()), horizon));
+        self.asked.push_back(Asked::Audit(self.connection.ephemerals(), horizon));
     }
 
     fn ask(&mut self, ask: Ask) {
-        let paths = &self.session.paths;
-        self.asked.push_back(match ask {
+        let (paths, connection) = (&self.session.paths, self.connection);
+        match ask {
             Ask::List(name) => {
                 let horizon = self.session.queues.lock().horizon();
-                Asked::List(
-                    self.connection.send(Request::children(&paths.queue(&name), false)),
-                    name,
-                    horizon,
-                )
+                let nodes = connection.send(|client| client.list_children(&paths.queue(&name)));
+                self.asked.push_back(Asked::List(nodes, name, horizon));
             }
             Ask::Watch(name, node) => {
-                // A watch fires once. The second hears of a deletion that follows a write.
                 let path = paths.ticket(&name, &node);
-                drop(self.connection.send(Request::children(&path, true)));
-                Asked::Watch(self.connection.send(Request::get(&path, true)), name, node)
+                let (data, children) = (
+                    Aspect::Data.watch(connection, &path),
+                    Aspect::Children.watch(connection, &path),
+                );
+                self.asked
+                    .extend([Asked::Watch(data, name, node), Asked::Deletion(children, path)]);
             }
-        });
+        }
     }
 
-    fn notice(&mut self, Event { change, path }: Event) {
+    fn notice(&mut self, WatchedEvent { event_type, path, .. }: WatchedEvent) {
         let session = self.session;
-        match (session.paths.split(&path), change) {
-            (Some((name, node)), Change::Deleted) => {
+        match (session.paths.split(&path), event_type) {
+            (Some((name, node)), EventType::NodeDeleted) => {
                 session.step(|queues| queues.deleted(&name, node))
             }
-            (Some((name, node)), Change::Data) => {
+            (Some((name, node)), EventType::NodeDataChanged) => {
                 if session.step(|queues| queues.written(&name, node)) {
-                    let watch = self.connection.send(Request::get(&path, true));
+                    let watch = Aspect::Data.watch(self.connection, &path);
                     self.asked.push_back(Asked::Watch(watch, name, node.into()));
                 }
             }
-            (Some(_), Change::Children) => {}
             (None, _) if path == session.paths.bell(session.id) => self.audit(),
-            (None, _) => _ = session.changes.send(path.into()),
+            _ => {}
         }
     }
 }
 
-/// Takes in the next reply. Returns the name of a queue in which a read was denied.
-async fn answer(session: &ZkSession, asked: Option<&mut Asked>) -> Result<Option<Name>> {
+/// What is left to do about a reply.
+enum Answer {
+    Taken,
+    Watching(String, Aspect, OneshotWatcher),
+    /// A read in this queue was denied.
+    Denied(Name),
+}
+
+/// Takes in the next reply.
+async fn answer(session: &ZkSession, asked: Option<&mut Asked<'_>>) -> Result<Answer> {
     let Some(asked) = asked else { return std::future::pending().await };
     match asked {
         Asked::Bell(reply) => {
-            reply.await?.map_err(|code| own_node_failed(code, &session.paths.bell(session.id)))?;
+            let (reply, bell) = (reply.await?, session.paths.bell(session.id));
+            let watcher = reply.map_err(|code| own_node_failed(&code, &bell))?;
+            return Ok(Answer::Watching(bell, Aspect::Data, watcher));
         }
         Asked::Audit(reply, horizon) => {
-            let present = own_tickets(&reply.await??).map(|(serial, _)| serial).collect();
+            let present = own_tickets(&reply.await?).map(|(serial, _)| serial).collect();
             session.step(|queues| queues.audited(&present, *horizon));
         }
         Asked::List(reply, name, horizon) => match reply.await? {
             Ok(nodes) => session.step(|queues| queues.listed(name, nodes, *horizon)),
-            Err(Code::NO_NODE) => session.step(|queues| queues.listed(name, Vec::new(), *horizon)),
-            Err(_) => return Ok(Some(name.clone())),
+            Err(Code::NoNode) => session.step(|queues| queues.listed(name, Vec::new(), *horizon)),
+            Err(_) => return Ok(Answer::Denied(name.clone())),
         },
         Asked::Watch(reply, name, node) => match reply.await? {
-            Ok(_) => session.step(|queues| queues.watching(name, node)),
-            Err(Code::NO_NODE) => session.step(|queues| queues.missed(name, node)),
-            Err(_) => return Ok(Some(name.clone())),
+            Ok(watcher) => {
+                session.step(|queues| queues.watching(name, node));
+                return Ok(Answer::Watching(
+                    session.paths.ticket(name, node),
+                    Aspect::Data,
+                    watcher,
+                ));
+            }
+            Err(Code::NoNode) => session.step(|queues| queues.missed(name, node)),
+            Err(_) => return Ok(Answer::Denied(name.clone())),
         },
+        Asked::Deletion(reply, path) => {
+            if let Ok(watcher) = reply.await? {
+                return Ok(Answer::Watching(std::mem::take(path), Aspect::Children, watcher));
+            }
+        }
     }
-    Ok(None)
+    Ok(Answer::Taken)
 }

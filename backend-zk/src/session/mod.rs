@@ -6,8 +6,8 @@ mod listen;
 mod open;
 mod sweep;
 mod transaction;
+mod watches;
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU64};
 use std::time::Duration;
@@ -16,20 +16,21 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use polylock_api::store::{Batch, Clock, Moment, Notices, Outcome, Session, SessionId};
 use polylock_api::{Client, Error, ErrorKind, Result};
-use tokio::sync::{Notify, broadcast};
+use tokio::sync::Notify;
+use zookeeper_client::{Acls, CreateMode, CreateOptions, Stat};
 
 use self::heartbeat::{Beat, Heartbeats, relay_time};
 use crate::layout::Paths;
 use crate::link::Link;
+use crate::member::{Code, Connection, refused};
 use crate::queues::{Effect, Queues};
-use crate::wire::{Acl, Code, Connection, Request, Stat};
 
 pub(crate) struct ZkSession {
     id: SessionId,
     pub link: Link,
     paths: Paths,
     client: Client,
-    acl: Acl,
+    acl: Acls<'static>,
     notices: Notices,
     heartbeats: Mutex<Heartbeats>,
     queues: Mutex<Queues>,
@@ -41,16 +42,19 @@ pub(crate) struct ZkSession {
     audits: AtomicU64,
     /// Tells it to look once more.
     reaudit: Notify,
-    /// The folders whose watches have fired, for observers.
-    pub changes: broadcast::Sender<Arc<str>>,
 }
 
 impl ZkSession {
     /// A write, after which the member has all that was committed before the call.
     pub async fn stamp(&self, connection: &Connection) -> Result<Stat> {
         let path = self.paths.session(self.id);
-        let stamp = connection.send(Request::set(&path, &describe(&self.client), None));
-        stamp.await?.map_err(|code| own_node_failed(code, &path))
+        let stamp = connection.send(|client| client.set_data(&path, &describe(&self.client), None));
+        stamp.await?.map_err(|code| own_node_failed(&code, &path))
+    }
+
+    /// How the session creates a node of this kind.
+    fn kind(&self, mode: CreateMode) -> CreateOptions<'static> {
+        mode.with_acls(self.acl)
     }
 
     /// Takes one step on the queues, and then carries out its effects.
@@ -102,7 +106,7 @@ impl Session for ZkSession {
         let probe = async {
             // A client that is gone before its first heartbeat has no use for the answer.
             tokio::time::sleep(self.link.lease / 8).await;
-            while self.link.ensemble.probe().await.is_err() {
+            while self.link.ensemble.probe(self.link.lease).await.is_err() {
                 tokio::time::sleep(self.link.lease).await;
             }
             std::future::pending().await
@@ -126,9 +130,9 @@ pub(crate) fn describe(client: &Client) -> Vec<u8> {
 }
 
 /// A session whose own nodes are gone has expired, or its namespace has been deleted.
-fn own_node_failed(code: Code, path: &str) -> Error {
+fn own_node_failed(code: &Code, path: &str) -> Error {
     match code {
-        Code::NO_NODE => Error::new(ErrorKind::Lost, "the session's nodes are gone"),
-        _ => code.at(path),
+        Code::NoNode => Error::new(ErrorKind::Lost, "the session's nodes are gone"),
+        _ => refused(code, path),
     }
 }

@@ -10,7 +10,7 @@ use futures_util::future::try_join_all;
 use polylock_api::{Name, Result};
 
 use super::ZkSession;
-use crate::wire::{Multi, Request};
+use crate::member::explain;
 
 /// A folder is deleted after one to two of these, so that a name in steady use keeps its own.
 const PERIOD: Duration = Duration::from_secs(1);
@@ -48,10 +48,11 @@ impl ZkSession {
     async fn delete_folders(&self, names: &[Name]) -> Result<()> {
         let connection = self.link.connection().await?;
         let folders: Vec<_> = names.iter().map(|name| self.paths.queue(name)).collect();
-        let mut all = Multi::default();
-        folders.iter().for_each(|folder| all.delete(folder));
-        if connection.send(all.finish()).await??.is_err() && folders.len() > 1 {
-            let each = folders.iter().map(|folder| connection.send(Request::delete(folder)));
+        let mut all = connection.multi();
+        folders.iter().try_for_each(|folder| all.add_delete(folder, None)).map_err(explain)?;
+        if connection.commit(all).await?.is_err() && folders.len() > 1 {
+            let each =
+                folders.iter().map(|folder| connection.send(|client| client.delete(folder, None)));
             try_join_all(each).await?;
         }
         Ok(())

@@ -6,11 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use polylock_api::Name;
 use polylock_api::store::{Batch, Claim, Join, Serial};
+use zookeeper_client::{CreateMode, MultiWriter};
 
 use super::ZkSession;
 use crate::layout::Label;
+use crate::member::{ANY_VERSION, Read};
 use crate::queues::Queues;
-use crate::wire::{Kind, Multi};
 
 /// What a write is for.
 #[derive(Clone, Copy)]
@@ -27,7 +28,6 @@ pub(super) enum Step<'a> {
 
 #[derive(Default)]
 pub(super) struct Transaction<'a> {
-    pub multi: Multi,
     pub steps: Vec<Step<'a>>,
     /// The queues to read in the same round trip.
     pub listed: Vec<&'a Name>,
@@ -40,15 +40,16 @@ pub(super) struct Created<'a> {
 }
 
 impl ZkSession {
-    /// Makes the leaves of `batch` that are still to be made, the `folders`, and `joins`.
+    /// Adds to `multi` the leaves of `batch` that are still to be made, the `folders`, and `joins`.
     pub(super) fn transaction<'a>(
         &self,
+        multi: &mut MultiWriter<'_>,
         queues: &mut Queues,
         batch: &'a Batch,
         folders: &HashSet<&Name>,
         joins: &[&'a Join],
-    ) -> Transaction<'a> {
-        let Transaction { mut multi, mut steps, mut listed } = Transaction::default();
+    ) -> Read<Transaction<'a>> {
+        let Transaction { mut steps, mut listed } = Transaction::default();
         let passing = queues.depart(&batch.leaves);
         for leave in &batch.leaves {
             let Some(node) = queues.node(leave.serial) else { continue };
@@ -57,10 +58,10 @@ impl ZkSession {
             // The next waiter hears of the write and then of the deletion. That tells it that the
             // whole front of the queue has gone, without its having to read anything.
             if passing.contains(&leave.serial) {
-                multi.set(&path, b"", None);
+                multi.add_set_data(&path, b"", None)?;
                 steps.push(step);
             }
-            multi.delete(&path);
+            multi.add_delete(&path, None)?;
             steps.push(step);
         }
 
@@ -72,11 +73,15 @@ impl ZkSession {
             if seen.insert(name) {
                 let anchor = queues.anchor(name);
                 if let Some((serial, node)) = anchor {
-                    multi.check(&self.paths.ticket(name, node));
+                    multi.add_check_version(&self.paths.ticket(name, node), ANY_VERSION)?;
                     steps.push(Step::Anchor(name, serial));
                 }
                 if folders.contains(name) {
-                    multi.create(&self.paths.queue(name), b"", Kind::Container, self.acl);
+                    multi.add_create(
+                        &self.paths.queue(name),
+                        b"",
+                        &self.kind(CreateMode::Container),
+                    )?;
                     steps.push(Step::Folder(name));
                 } else if anchor.is_none() || !queues.is_long(name) || tried.contains(name) {
                     listed.push(name);
@@ -84,18 +89,14 @@ impl ZkSession {
             }
             let node = Label { session: self.id, serial: join.serial, mode: join.mode }.prefix();
             let claim = Claim::new(batch, join, &self.client).encode();
-            multi.create(
-                &self.paths.ticket(name, &node),
-                &claim,
-                Kind::EphemeralSequential,
-                self.acl,
-            );
+            let kind = self.kind(CreateMode::EphemeralSequential);
+            multi.add_create(&self.paths.ticket(name, &node), &claim, &kind)?;
             steps.push(Step::Join(join));
         }
         if !joins.is_empty() {
-            multi.set(&self.paths.fence(self.id), b"", Some(self.fence.load(Relaxed)));
+            multi.add_set_data(&self.paths.fence(self.id), b"", Some(self.fence.load(Relaxed)))?;
             steps.push(Step::Fence);
         }
-        Transaction { multi, steps, listed }
+        Ok(Transaction { steps, listed })
     }
 }

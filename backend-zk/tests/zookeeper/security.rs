@@ -4,9 +4,9 @@ use std::fs::File;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use polylock_api::{Error, ErrorKind, Locks, Secret, Settings, Tls};
+use polylock_api::{Address, Error, ErrorKind, Locks, Secret, Settings, Tls};
 use polylock_conformance::proxy::Proxy;
-use polylock_conformance::servers::{Authority, Identity, Setup, Topology, ZooKeeper};
+use polylock_conformance::servers::{Authority, Identity, ServerTls, Setup, Topology, ZooKeeper};
 use polylock_conformance::{Link, LinkFault};
 use polylock_zk::{Auth, ZkOptions};
 use zookeeper_client::{Acl, Acls, AuthId, CreateMode, Permission};
@@ -56,11 +56,16 @@ async fn mutual_tls_works_and_names_each_refusal() -> Result<()> {
     let with = |tls| anyhow::Ok(Settings { tls: Some(tls), ..settings("mutual")? });
     let (good, stranger) = (mutual(SHARED.authority.issue("app", &[])?), Authority::new()?);
     let named = |name: &str| Tls { server_name: Some(name.into()), ..good.clone() };
-    exercise(&connect(secure(), &with(named("localhost"))?).await?).await?;
+    exercise(&connect(secure(), &with(named("127.0.0.1"))?).await?).await?;
 
     let wrong_ca = Tls { ca: Some(stranger.ca()), ..good.clone() };
     refused(secure(), &with(wrong_ca)?, InvalidConfig, "tls.ca").await?;
-    refused(secure(), &with(named("other.test"))?, InvalidConfig, "not valid for name").await?;
+    let system_ca = Tls { ca: None, ..good.clone() };
+    refused(secure(), &with(system_ca)?, InvalidConfig, "tls.ca").await?;
+    refused(secure(), &with(named("localhost"))?, InvalidConfig, "tls.server_name").await?;
+    let nameless =
+        ZkOptions::new([Address { host: "127.1".into(), port: member().address().port() }]);
+    refused(nameless, &with(good.clone())?, InvalidConfig, "no certificate can carry").await?;
     let anonymous = Tls { cert: None, key: None, ..good.clone() };
     refused(secure(), &with(anonymous)?, PermissionDenied, "tls.cert").await?;
     refused(secure(), &with(mutual(stranger.issue("app", &[])?))?, PermissionDenied, "tls.cert")
@@ -68,6 +73,38 @@ async fn mutual_tls_works_and_names_each_refusal() -> Result<()> {
     let no_key = Tls { key: good.cert.clone(), ..good.clone() };
     refused(secure(), &with(no_key)?, InvalidConfig, "tls.key").await?;
     refused(secure(), &settings("mutual")?, Unavailable, "TLS").await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_certificate_must_carry_the_host_in_the_url() -> Result<()> {
+    let authority = Authority::new()?;
+    let identity = authority.issue("server", &["localhost"])?;
+    let served = ServerTls { ca: authority.ca(), identity, mutual: false };
+    let zookeeper = ZooKeeper::start(1, &Setup::default().tls(served))?;
+    let tls = Some(Tls { ca: Some(authority.ca()), ..Tls::default() });
+    let (settings, addresses) = (Settings { tls, ..settings("host")? }, zookeeper.addresses());
+    let named = ZkOptions::new([Address { host: "localhost".into(), port: addresses[0].port() }]);
+    exercise(&connect(named, &settings).await?).await?;
+    refused(options(addresses), &settings, ErrorKind::InvalidConfig, "not valid for name").await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_login_that_sasl_would_garble_is_refused_by_name() -> Result<()> {
+    let (sasl, invalid) = (|| ZkOptions { auth: Auth::Sasl, ..plain() }, ErrorKind::InvalidConfig);
+    refused(sasl(), &login("garbled", "app", "café")?, invalid, "Latin-1").await?;
+    refused(sasl(), &login("garbled", "a\"pp", PASSWORD)?, invalid, "quote").await?;
+    exercise(&connect(plain(), &login("garbled", "app", "café")?).await?).await
+}
+
+/// The client pads one nonce in sixteen with zero bytes, and each login draws a new one.
+#[tokio::test]
+async fn every_sasl_login_is_accepted() -> Result<()> {
+    let settings = login("logins", "app", PASSWORD)?;
+    for _ in 0..100 {
+        connect(ZkOptions { auth: Auth::Sasl, ..plain() }, &settings).await?.close().await?;
+    }
     Ok(())
 }
 
@@ -117,9 +154,19 @@ async fn a_login_keeps_others_out_and_its_password_out_of_the_logs() -> Result<(
         ];
         shown += &format!("{locks:?} {settings:?} {refusals:?} {:?}", locks.list("").await?);
     }
+    let identity = SHARED.authority.issue("app", &[])?;
+    let key = std::fs::read_to_string(&identity.key)?;
+    let secured = Settings { tls: Some(mutual(identity)), ..login("logged", "app", PASSWORD)? };
+    exercise(&connect(options([member().address()]), &secured).await?).await?;
+
     shown += &std::fs::read_to_string(&log)?;
+    assert!(shown.contains("zookeeper_client"), "the client's log was not captured");
     assert!(shown.contains("cannot connect"), "the log was not captured");
-    assert!(!shown.contains("sesame"));
+    let bytes = format!("{:?}", b"sesame");
+    for secret in ["sesame", bytes.trim_matches(['[', ']']), key.lines().nth(2).context("no key")?]
+    {
+        assert!(!shown.contains(secret), "{secret}");
+    }
     Ok(())
 }
 

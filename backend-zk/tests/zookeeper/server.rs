@@ -20,7 +20,7 @@ use crate::sequence;
 /// How long anything that must happen may take on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-pub const PASSWORD: &str = "sesame-7c1e-é";
+pub const PASSWORD: &str = "sesame-7c1e";
 
 pub struct Shared {
     zookeeper: ZooKeeper,
@@ -72,7 +72,7 @@ pub async fn client(namespace: &str) -> Result<Locks> {
     Ok(connect(plain(), &settings(namespace)?).await?)
 }
 
-/// Another library's client, to look at the nodes and to play a foreign lock.
+/// A plain client, to look at the nodes and to play a foreign lock.
 pub async fn outsider() -> Result<Client> {
     let address = member().plain_address().to_string();
     Ok(Client::connector().with_session_timeout(PATIENCE).connect(&address).await?)
