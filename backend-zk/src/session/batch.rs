@@ -1,4 +1,4 @@
-//! Applying a batch: one multi, with a read of the queues that it joins right behind it.
+//! Applying a batch: one multi, and a read of the queues in which it is not alone.
 //!
 //! A multi fails whole, so each failure takes one cause out and sends the rest again. Its joins all
 //! take effect or none does, which is what makes an unknown outcome simple to settle.
@@ -68,15 +68,19 @@ impl ZkSession {
         let mut missing: HashSet<&Name> = self.step(|queues| {
             batch.joins.iter().map(|join| &join.name).filter(|name| !queues.knows(name)).collect()
         });
-        let mut races = 0;
+        // Only the first attempt counts nodes. A folder's ACL may forbid that, and a read tells of
+        // every folder that is missing at once.
+        let (mut races, mut counts) = (0, true);
         while races < RACES {
             // After a wrong guess folders are made apart, where it does not matter if they exist.
             let apart = if races == 0 { HashSet::new() } else { std::mem::take(&mut missing) };
             let folders: Vec<_> =
                 apart.into_iter().map(|name| (name, self.make_folder(connection, name))).collect();
-            let mut multi = connection.multi();
+            let (mut multi, counts) = (connection.multi(), std::mem::take(&mut counts));
             let Transaction { steps, listed } = self
-                .step(|queues| self.transaction(&mut multi, queues, batch, &missing, &joins))
+                .step(|queues| {
+                    self.transaction(&mut multi, queues, batch, &missing, &joins, counts)
+                })
                 .map_err(explain)?;
             if steps.is_empty() {
                 return Ok(joined);
@@ -99,7 +103,10 @@ impl ZkSession {
             let (index, code) = match written {
                 Ok(results) => {
                     joined.listings = listings.collect();
-                    return self.read_results(joined, steps, results);
+                    let shared = self.read_results(&mut joined, steps, results)?;
+                    let listings = self.list(connection, &shared).await?;
+                    joined.listings.extend(shared.into_iter().zip(listings));
+                    return Ok(joined);
                 }
                 Err(failure) => failure,
             };
@@ -112,6 +119,7 @@ impl ZkSession {
                 }
                 (Step::Leave(name, _), _) => return Err(refused(&code, &self.paths.queue(name))),
                 (Step::Fence, _) => return Err(own_node_failed(&code, &self.paths.fence(self.id))),
+                (Step::Count(_), _) => {}
                 (Step::Folder(_), Code::NodeExists) => races += 1,
                 (Step::Join(join), Code::NoNode) => {
                     missing.insert(&join.name);
@@ -131,24 +139,28 @@ impl ZkSession {
         Err(Error::new(ErrorKind::Unavailable, "others keep deleting the folders of these names"))
     }
 
+    /// Returns the counted queues that hold more than the new tickets.
     fn read_results<'a>(
         &self,
-        mut joined: Joined<'a>,
+        joined: &mut Joined<'a>,
         steps: Vec<Step<'a>>,
         results: Vec<MultiWriteResult>,
-    ) -> Result<Joined<'a>> {
-        let mut results = results.into_iter();
+    ) -> Result<Vec<&'a Name>> {
+        let (mut results, mut counts) = (results.into_iter(), HashMap::new());
         for step in steps {
             match (step, results.next()) {
                 (Step::Join(join), Some(MultiWriteResult::Create { path, .. })) => {
                     let node = path.rsplit('/').next().unwrap_or_default().into();
                     joined.tickets.push(Created { join, node });
                 }
+                (Step::Count(name), Some(MultiWriteResult::SetData { stat })) => {
+                    counts.insert(name, (stat.num_children, Vec::new()));
+                }
                 (Step::Fence, Some(MultiWriteResult::SetData { stat })) => {
                     self.fence.store(stat.version, Relaxed);
                     joined.position = stat.mzxid.cast_unsigned();
                 }
-                (Step::Join(_) | Step::Fence, _) => {
+                (Step::Join(_) | Step::Count(_) | Step::Fence, _) => {
                     return Err(Error::new(
                         ErrorKind::Backend,
                         "the server skipped part of a multi",
@@ -157,7 +169,12 @@ impl ZkSession {
                 _ => {}
             }
         }
-        Ok(joined)
+        for Created { join, node } in &joined.tickets {
+            counts.entry(&join.name).and_modify(|(_, own)| own.push(node.to_string()));
+        }
+        let alone = counts.extract_if(|_, (count, own)| usize::try_from(*count) == Ok(own.len()));
+        joined.listings.extend(alone.map(|(name, (_, own))| (name, Ok(own))));
+        Ok(counts.into_keys().collect())
     }
 
     /// Finds out what earlier attempts did, and returns their joins if those took effect.

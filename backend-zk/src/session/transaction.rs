@@ -22,6 +22,10 @@ pub(super) enum Step<'a> {
     Anchor(&'a Name, Serial),
     Folder(&'a Name),
     Join(&'a Join),
+    /// Writes the folder after the joins, to learn how many nodes it then has. If those are all, the
+    /// queue need not be read. A read would often cost a round trip of its own: the client leaves
+    /// Nagle's algorithm on, which holds a second request back until the first is acknowledged.
+    Count(&'a Name),
     /// Moves the fence on, and so learns the zxid, which older servers tell no other way.
     Fence,
 }
@@ -29,7 +33,7 @@ pub(super) enum Step<'a> {
 #[derive(Default)]
 pub(super) struct Transaction<'a> {
     pub steps: Vec<Step<'a>>,
-    /// The queues to read in the same round trip.
+    /// The queues to read right behind it.
     pub listed: Vec<&'a Name>,
 }
 
@@ -41,6 +45,7 @@ pub(super) struct Created<'a> {
 
 impl ZkSession {
     /// Adds to `multi` the leaves of `batch` that are still to be made, the `folders`, and `joins`.
+    /// If it `counts`, it does so in place of reading the queues where the session has no ticket.
     pub(super) fn transaction<'a>(
         &self,
         multi: &mut MultiWriter<'_>,
@@ -48,6 +53,7 @@ impl ZkSession {
         batch: &'a Batch,
         folders: &HashSet<&Name>,
         joins: &[&'a Join],
+        counts: bool,
     ) -> Read<Transaction<'a>> {
         let Transaction { mut steps, mut listed } = Transaction::default();
         let passing = queues.depart(&batch.leaves);
@@ -67,7 +73,7 @@ impl ZkSession {
 
         let tried: HashSet<_> =
             joins.iter().filter(|join| !join.waits).map(|join| &join.name).collect();
-        let mut seen = HashSet::with_capacity(joins.len());
+        let (mut seen, mut counted) = (HashSet::with_capacity(joins.len()), Vec::new());
         for &join in joins {
             let name = &join.name;
             if seen.insert(name) {
@@ -83,6 +89,8 @@ impl ZkSession {
                         &self.kind(CreateMode::Container),
                     )?;
                     steps.push(Step::Folder(name));
+                } else if anchor.is_none() && counts {
+                    counted.push(name);
                 } else if anchor.is_none() || !queues.is_long(name) || tried.contains(name) {
                     listed.push(name);
                 }
@@ -92,6 +100,10 @@ impl ZkSession {
             let kind = self.kind(CreateMode::EphemeralSequential);
             multi.add_create(&self.paths.ticket(name, &node), &claim, &kind)?;
             steps.push(Step::Join(join));
+        }
+        for name in counted {
+            multi.add_set_data(&self.paths.queue(name), b"", None)?;
+            steps.push(Step::Count(name));
         }
         if !joins.is_empty() {
             multi.add_set_data(&self.paths.fence(self.id), b"", Some(self.fence.load(Relaxed)))?;

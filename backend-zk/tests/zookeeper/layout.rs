@@ -5,7 +5,7 @@ use futures_util::future::try_join_all;
 use polylock_api::ErrorKind;
 use polylock_zk::ZkOptions;
 use tokio::time::timeout;
-use zookeeper_client::{Acls, CreateMode};
+use zookeeper_client::{Acl, Acls, AuthId, CreateMode, Permission};
 
 use crate::server::{PATIENCE, client, connect, outsider, plain, queue, settings, until};
 
@@ -74,6 +74,23 @@ async fn the_numbers_of_a_deleted_folder_are_not_taken_for_those_of_the_new() ->
     assert!(!waiter.is_finished());
     drop(outsider);
     assert!(waiter.await??.is_held());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_holder_in_a_known_folder_is_seen_whether_or_not_that_may_be_written() -> Result<()> {
+    let (a, b, outsider) = (client("count").await?, client("count").await?, outsider().await?);
+    let unwritable = Permission::CREATE | Permission::DELETE | Permission::READ;
+    for (name, rights) in [("open", Permission::ALL), ("unwritable", unwritable)] {
+        let acl = [Acl::new(rights, AuthId::anyone())];
+        let folder = CreateMode::Persistent.with_acls(Acls::new(&acl));
+        outsider.create(&format!("/count/{name}"), b"", &folder).await?;
+        for (holder, rival) in [(&a, &b), (&b, &a), (&a, &b)] {
+            let guard = holder.lock(name).timeout(PATIENCE).await?;
+            assert!(rival.lock(name).try_now().await?.is_none(), "{name}");
+            guard.release().await?;
+        }
+    }
     Ok(())
 }
 

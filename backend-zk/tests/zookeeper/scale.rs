@@ -15,6 +15,9 @@ use crate::server::{
     PATIENCE, client, connect, member, options, outsider, plain, queue, settings, until,
 };
 
+/// What the client sends when it has been quiet for a while.
+const PING_BYTES: u64 = 12;
+
 #[tokio::test]
 async fn no_session_comes_near_the_size_that_breaks_a_server() -> Result<()> {
     let (locks, outsider) = (client("large").await?, outsider().await?);
@@ -79,17 +82,16 @@ async fn a_lone_lock_takes_one_round_trip() -> Result<()> {
     let settings = Settings { lease: PATIENCE, ..settings("lone")? };
     let (locks, other) =
         (connect(options([proxy.address()]), &settings).await?, client("lone").await?);
-    let _first = (locks.read("used").await?, other.read("used").await?);
-    for name in ["new", "used"] {
+    let _settled = locks.lock("other").await?;
+    for folder in ["new", "known"] {
         proxy.fail(LinkFault::HoldReplies);
-        let before = other.status(name).await?.holders.len();
-        let reader = tokio::spawn(locks.read(name).into_future());
-        until("it has a ticket", async || Ok(other.status(name).await?.holders.len() > before))
-            .await?;
+        let acquire = tokio::spawn(locks.lock("a").into_future());
+        until("it has a ticket", async || Ok(other.status("a").await?.is_held())).await?;
         let sent = proxy.traffic().request_bytes;
         proxy.heal();
-        let guard = reader.await??;
-        assert_eq!(proxy.traffic().request_bytes, sent, "it asked again after the first reply");
+        let guard = acquire.await??;
+        let since = proxy.traffic().request_bytes - sent;
+        assert!(since <= PING_BYTES, "with a {folder} folder it asked again after the first reply");
         guard.release().await?;
     }
     Ok(())
