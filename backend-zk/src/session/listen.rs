@@ -144,7 +144,8 @@ impl Listener<'_> {
                 session.step(|queues| queues.deleted(&name, node))
             }
             (Some((name, node)), EventType::NodeDataChanged) => {
-                if session.step(|queues| queues.written(&name, node)) {
+                let matters = session.step(|queues| queues.written(&name, node));
+                if matters {
                     let watch = Aspect::Data.watch(self.connection, &path);
                     self.asked.push_back(Asked::Watch(watch, name, node.into()));
                 }

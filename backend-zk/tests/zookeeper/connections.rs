@@ -17,6 +17,8 @@ async fn a_connection_that_was_given_up_does_not_take_the_session_back() -> Resu
     let proxies = Proxies::to(&[member().plain_address(); 2])?;
     let settings = Settings { lease: PATIENCE, ..settings("moved")? };
     let locks = connect(options(proxies.addresses()), &settings).await?;
+    // Has it open its one extra session now, which might go through either proxy.
+    locks.backend().admin().context("no admin")?.inspect().await?;
     let guard = locks.lock("a").await?;
     let first = proxies.each().iter().max_by_key(|proxy| proxy.traffic().request_bytes);
     let first = first.context("no proxy")?;
@@ -49,6 +51,16 @@ async fn a_session_is_resumed_with_a_write() -> Result<()> {
     proxy.heal();
     locks.status("a").await?;
     assert_ne!(zxid()?, before);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_session_whose_lease_is_cut_short_is_resumed_with_the_patience_of_that() -> Result<()> {
+    let zookeeper = ZooKeeper::start(1, &Setup::default().config(["maxSessionTimeout=8000"]))?;
+    let proxy = Proxy::to(zookeeper.addresses()[0])?;
+    let locks = connect(options([proxy.address()]), &settings("cut")?).await?;
+    assert!(proxy.traffic().connections >= 2);
+    assert!(locks.lock("a").await?.valid_for() < Duration::from_secs(8));
     Ok(())
 }
 

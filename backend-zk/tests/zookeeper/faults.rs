@@ -7,7 +7,9 @@ use polylock_api::Settings;
 use polylock_conformance::proxy::{Proxies, Proxy};
 use polylock_conformance::{Link, LinkFault};
 
-use crate::server::{PATIENCE, client, connect, member, options, outsider, queue, settings, until};
+use crate::server::{
+    PATIENCE, PING_BYTES, client, connect, member, options, outsider, queue, settings, until,
+};
 
 #[tokio::test]
 async fn a_holder_and_a_waiter_move_off_a_silent_member() -> Result<()> {
@@ -55,7 +57,8 @@ async fn a_batch_with_an_unknown_outcome_takes_effect_once() -> Result<()> {
         proxy.fail(fault);
         let new = tokio::spawn(locks.lock("new").timeout(PATIENCE).into_future());
         drop(old);
-        until("the batch is out", async || Ok(proxy.traffic().request_bytes > sent)).await?;
+        let out = || proxy.traffic().request_bytes > sent + PING_BYTES && proxy.touched();
+        until("the batch or its reply is dropped", async || Ok(out())).await?;
         assert!(proxy.heal());
         let new = new.await??;
         until("the old lock is free", async || Ok(!observer.status("old").await?.is_held()))

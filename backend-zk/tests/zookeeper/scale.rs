@@ -12,11 +12,8 @@ use polylock_zk::ZkOptions;
 use zookeeper_client::{Acls, Client, CreateMode, MultiWriteResult};
 
 use crate::server::{
-    PATIENCE, client, connect, member, options, outsider, plain, queue, settings, until,
+    PATIENCE, PING_BYTES, client, connect, member, options, outsider, plain, queue, settings, until,
 };
-
-/// What the client sends when it has been quiet for a while.
-const PING_BYTES: u64 = 12;
 
 #[tokio::test]
 async fn no_session_comes_near_the_size_that_breaks_a_server() -> Result<()> {

@@ -20,6 +20,9 @@ use crate::sequence;
 /// How long anything that must happen may take on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// What a client sends when it has been quiet for a while.
+pub const PING_BYTES: u64 = 12;
+
 pub const PASSWORD: &str = "sesame-7c1e";
 
 pub struct Shared {
