@@ -183,6 +183,7 @@ impl<S: Store> Driver<S> {
                 state.driver = match next {
                     Next::Send { .. } => Driving::Sending,
                     Next::Watch(_) => Driving::Watching,
+                    Next::Linger(_) => Driving::Lingering,
                     Next::Rest => Driving::Resting,
                 };
                 next
@@ -199,7 +200,7 @@ impl<S: Store> Driver<S> {
                     // A store that answers without ever waiting must not starve the heartbeat.
                     tokio::task::consume_budget().await;
                 }
-                Next::Watch(until) => {
+                Next::Watch(until) | Next::Linger(until) => {
                     let _ = timeout(until.since(lane.clock.now()), lane.work.notified()).await;
                 }
                 Next::Rest => lane.work.notified().await,

@@ -38,6 +38,8 @@ pub(super) enum Driving {
     Resting,
     /// It has a timer on a caller's batch.
     Watching,
+    /// It rests with a timer on the requests that linger.
+    Lingering,
     /// It has no session, and wants none until there is a request.
     Parked,
 }
@@ -56,7 +58,8 @@ impl Lane {
         state.ledger.advance(self.clock.now());
         let result = step(&mut state);
         let rouse = match state.driver {
-            Driving::Resting => state.ledger.needs_driver(),
+            Driving::Resting => state.ledger.needs_driver() || state.ledger.has_lingerers(),
+            Driving::Lingering => state.ledger.needs_driver(),
             Driving::Parked => !state.ledger.is_vacant(),
             Driving::Sending | Driving::Watching => false,
         };

@@ -9,7 +9,7 @@ use super::tickets::Ticket;
 use super::{Call, Ledger};
 use crate::engine::Moment;
 use crate::store::{Batch, Join, Leave, Outcome, Serial, SessionId};
-use crate::{Error, ErrorKind, FencingToken, Mode, Name, Request, Result};
+use crate::{Error, ErrorKind, FencingToken, Name, Request, Result};
 
 /// Keeps a batch well below the 1 MiB that servers take in one request.
 const BATCH_BYTES: usize = 512 * 1024;
@@ -41,6 +41,8 @@ pub(in crate::engine) enum Next {
     },
     /// Ask again by then: a caller is sending a batch, and more waits behind it.
     Watch(Moment),
+    /// Rest, but no longer than until then: some requests [linger](super::crowds).
+    Linger(Moment),
     Rest,
 }
 
@@ -52,7 +54,11 @@ struct Run {
 }
 
 impl Ledger {
-    /// Whether [`next`](Self::next) has anything but rest for the driver.
+    pub fn has_lingerers(&self) -> bool {
+        self.crowds.due().is_some()
+    }
+
+    /// Whether the driver has something to send, now or once a caller's batch is answered.
     pub fn needs_driver(&self) -> bool {
         let waiting = !(self.unsent.is_empty() && self.leaves.is_empty());
         self.session.is_some()
@@ -60,14 +66,15 @@ impl Ledger {
     }
 
     pub fn next(&mut self) -> Next {
-        let behind = self.needs_driver();
+        let (behind, rest) =
+            (self.needs_driver(), self.crowds.due().map_or(Next::Rest, Next::Linger));
         let Some(flight) = &mut self.flight else {
             let batch = self.take_off(Pilot::Driver);
-            return batch.map_or(Next::Rest, |batch| Next::Send { batch, resent: false });
+            return batch.map_or(rest, |batch| Next::Send { batch, resent: false });
         };
         let takeover = flight.since + TAKEOVER;
         if flight.pilot == Some(Pilot::Caller) && self.now < takeover {
-            return if behind { Next::Watch(takeover) } else { Next::Rest };
+            return if behind { Next::Watch(takeover) } else { rest };
         }
         flight.pilot = Some(Pilot::Driver);
         Next::Send { batch: flight.batch.clone(), resent: true }
@@ -162,8 +169,7 @@ impl Ledger {
                 Entry::Occupied(entry) if entry.get().ranks == FencingToken::RANKS => break,
                 Entry::Occupied(entry) => entry.into_mut(),
             };
-            let shares =
-                request.mode() == Mode::Exclusive && !seat.is_try() && request.value().is_none();
+            let shares = seat.shares();
             let index = match run.open {
                 Some(index) if shares => index,
                 _ if !room.take(request.name(), request.value().map_or(0, |v| v.len())) => break,

@@ -10,6 +10,7 @@
 //! - At most one batch is unanswered, and it is resent unchanged until it is answered.
 //! - When a session ends, everything about its tickets is forgotten. Nothing is reclaimed.
 
+mod crowds;
 mod flight;
 mod requests;
 mod session;
@@ -23,6 +24,7 @@ use std::task::Waker;
 use rustc_hash::FxHashMap;
 use tokio::sync::watch;
 
+use self::crowds::Crowds;
 use self::flight::Flight;
 pub(super) use self::flight::{Next, Pilot};
 use self::requests::Seat;
@@ -45,6 +47,7 @@ pub(super) struct Ledger {
     load: usize,
     /// Seats that need a ticket, oldest first.
     unsent: BTreeSet<SeatId>,
+    crowds: Crowds,
 
     tickets: FxHashMap<Serial, Ticket>,
     last_serial: u64,
@@ -82,6 +85,7 @@ impl Ledger {
             last_seat: 0,
             load: 0,
             unsent: BTreeSet::new(),
+            crowds: Crowds::default(),
             tickets: FxHashMap::default(),
             last_serial: 0,
             leaves: VecDeque::new(),
@@ -99,5 +103,6 @@ impl Ledger {
         self.seats.shrink_to(self.seats.len() * 2 + SPARE);
         self.tickets.shrink_to(self.tickets.len() * 2 + SPARE);
         self.leaves.shrink_to(self.leaves.len() * 2 + SPARE);
+        self.crowds.shrink();
     }
 }

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use super::Ledger;
 use crate::engine::Moment;
 use crate::store::Serial;
-use crate::{Error, ErrorKind, FencingToken, Name, Request, Result, Wait};
+use crate::{Error, ErrorKind, FencingToken, Mode, Name, Request, Result, Wait};
 
 /// Rises in the order of arrival, and is never reused.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -44,6 +44,11 @@ impl Seat {
     pub fn is_try(&self) -> bool {
         self.request.wait() == Wait::No
     }
+
+    /// Whether it can take turns with others on one ticket.
+    pub fn shares(&self) -> bool {
+        self.request.mode() == Mode::Exclusive && !self.is_try() && self.request.value().is_none()
+    }
 }
 
 impl Ledger {
@@ -65,15 +70,24 @@ impl Ledger {
     pub fn submit(&mut self, request: Request, footprint: usize) -> SeatId {
         self.last_seat += 1;
         let id = SeatId(self.last_seat);
-        let phase = if self.closed {
-            Phase::Over(Err(Error::closed()))
-        } else {
+        let mut seat = Seat { request, phase: Phase::Unsent, footprint, waker: None, alive: None };
+        let name = seat.request.name();
+        if self.closed {
+            seat.phase = Phase::Over(Err(Error::closed()));
+        } else if !(seat.shares() && self.crowds.admit(name, id, self.now)) {
+            // No request overtakes an earlier one of its own lane.
+            let earlier = self.crowds.disperse(name);
+            self.send_on(earlier);
             self.unsent.insert(id);
-            Phase::Unsent
-        };
-        self.seats.insert(id, Seat { request, phase, footprint, waker: None, alive: None });
+        }
+        self.seats.insert(id, seat);
         self.load += footprint;
         id
+    }
+
+    /// Puts requests that have lingered in the next batch, unless they were withdrawn.
+    pub(super) fn send_on(&mut self, seats: Vec<SeatId>) {
+        self.unsent.extend(seats.into_iter().filter(|id| self.seats.contains_key(id)));
     }
 
     /// Picks up the grant if the seat's turn has come. `None` is a try that found the name busy.

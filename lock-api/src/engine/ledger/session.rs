@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::requests::Phase;
-use super::{Ledger, SeatId};
+use super::{Crowds, Ledger, SeatId};
 use crate::engine::Moment;
 use crate::store::SessionId;
 use crate::{Error, ErrorKind};
@@ -60,6 +60,8 @@ impl Ledger {
     /// heartbeat can be counted, and that is what makes a loss final.
     pub fn advance(&mut self, now: Moment) {
         self.now = now;
+        let overdue = self.crowds.overdue(now);
+        self.send_on(overdue);
         let Some(session) = &self.session else { return };
         let stuck = self.flight.as_ref().is_some_and(|f| now.since(f.since) > session.lease * 2);
         let reason = if now >= session.deadline {
@@ -162,6 +164,7 @@ impl Ledger {
         self.flight = None;
         self.tickets.clear();
         self.leaves.clear();
+        self.crowds = Crowds::default();
         self.evict_all(&cause);
         self.ending = Some(Ending { cause, promised });
         self.effects.ended = true;

@@ -91,6 +91,51 @@ fn a_ticket_hands_over_to_its_successor_only_if_it_was_granted() {
     }
 }
 
+/// A ledger in which `count` requests share a granted ticket, and the first has had its turn.
+fn crowded(count: usize) -> (Ledger, Vec<SeatId>) {
+    let mut ledger = ledger();
+    let mut seats: Vec<_> = (0..count).map(|_| ledger.lock("a")).collect();
+    ledger.exchange(Outcome::Granted { position: 1 });
+    ledger.withdraw(seats.remove(0));
+    (ledger, seats)
+}
+
+#[test]
+fn a_crowd_comes_back_on_one_ticket_that_leaves_with_its_last_turn() {
+    let (mut ledger, seats) = crowded(12);
+    for seat in seats {
+        ledger.lock("a");
+        assert!(!ledger.needs_driver());
+        ledger.withdraw(seat);
+    }
+    let batch = ledger.take_off(Pilot::Driver).unwrap();
+    assert_eq!((batch.leaves.len(), batch.joins.len(), batch.joins[0].turns), (1, 1, 11));
+}
+
+#[test]
+fn a_request_lingers_only_briefly_and_only_in_a_crowd_that_moves() {
+    let (mut few, _) = crowded(4);
+    few.lock("a");
+    assert!(few.needs_driver());
+
+    let (mut ledger, _) = crowded(12);
+    ledger.lock("a");
+    assert!(matches!(ledger.next(), Next::Linger(until) if until == at(10)));
+    ledger.advance(at(10));
+    ledger.exchange(Outcome::Queued { position: 2, behind: None });
+    ledger.lock("a");
+    assert!(ledger.needs_driver(), "no turn has ended lately");
+}
+
+#[test]
+fn no_request_overtakes_one_that_lingers() {
+    let (mut ledger, _) = crowded(12);
+    ledger.lock("a");
+    ledger.ask("a", Mode::Shared, Wait::Forever);
+    let batch = ledger.take_off(Pilot::Driver).unwrap();
+    assert!(batch.joins.iter().map(|join| join.mode).eq([Mode::Exclusive, Mode::Shared]));
+}
+
 #[test]
 fn no_join_overtakes_a_leave() {
     let mut ledger = ledger();

@@ -16,6 +16,8 @@ pub(super) struct Ticket {
     /// Unknown until the join is answered, which a notice of the grant can overtake.
     position: Option<u64>,
     granted: bool,
+    /// Whether its turns are counted among the [crowds](super::crowds).
+    crowded: bool,
     /// This session's own exclusive ticket directly behind this exclusive one.
     successor: Option<Serial>,
     /// The last seat to step off, which may want to know when the leave is confirmed.
@@ -25,7 +27,16 @@ pub(super) struct Ticket {
 impl Ticket {
     pub fn new(join: &Join) -> Self {
         let (name, mode, turns) = (join.name.clone(), join.mode, VecDeque::with_capacity(1));
-        Self { name, mode, turns, position: None, granted: false, successor: None, last: None }
+        Self {
+            name,
+            mode,
+            turns,
+            position: None,
+            granted: false,
+            crowded: false,
+            successor: None,
+            last: None,
+        }
     }
 
     pub fn is_placed(&self) -> bool {
@@ -56,6 +67,15 @@ impl Ledger {
     /// Takes in the store's answer to one join.
     pub(super) fn joined(&mut self, join: &Join, outcome: Outcome) {
         let Some(ticket) = self.tickets.get_mut(&join.serial) else { return };
+        let contended = match outcome {
+            Outcome::Granted { .. } => ticket.turns.len() > 1,
+            Outcome::Queued { .. } => !ticket.turns.is_empty(),
+            _ => false,
+        };
+        if contended && join.mode == Mode::Exclusive {
+            ticket.crowded = true;
+            self.crowds.enter(&join.name, ticket.turns.len());
+        }
         match outcome {
             Outcome::Granted { position } => {
                 ticket.position = Some(position);
@@ -92,7 +112,15 @@ impl Ledger {
             ticket.last = Some(id);
             self.leaves.push_back(serial);
         }
-        if ticket.granted && turn == 0 {
+        let was_served = ticket.granted && turn == 0;
+        if ticket.crowded {
+            if was_served {
+                self.crowds.served(self.now);
+            }
+            let lingering = self.crowds.leave(&ticket.name, 1);
+            self.send_on(lingering);
+        }
+        if was_served {
             self.grant(serial);
         }
         leaves
@@ -141,6 +169,10 @@ impl Ledger {
     /// Forgets a ticket that somebody else took out of the queue.
     fn discard(&mut self, serial: Serial) {
         let Some(ticket) = self.tickets.remove(&serial) else { return };
+        if ticket.crowded && !ticket.turns.is_empty() {
+            let lingering = self.crowds.leave(&ticket.name, ticket.turns.len());
+            self.send_on(lingering);
+        }
         let cause = Error::new(ErrorKind::Lost, "its ticket was removed by force");
         for id in ticket.turns.into_iter().map(|(id, _)| id).chain(ticket.last) {
             self.evict(id, &cause);

@@ -24,6 +24,8 @@ const SCHEDULES: u64 = 2000;
 const LEASE: Duration = Duration::from_secs(2);
 const CLIENTS: usize = 3;
 const TASKS_PER_CLIENT: usize = 3;
+/// Every fortieth schedule has this many, which makes requests linger.
+const CROWD: usize = 24;
 const STEPS: usize = 4;
 
 #[test]
@@ -32,7 +34,7 @@ fn no_schedule_has_two_holders_or_leaves_a_ticket() {
     let (mut grants, mut losses) = (0, 0);
     for seed in only.as_ref().map_or(0..SCHEDULES, |&seed| seed..seed + 1) {
         let runtime = Builder::new_current_thread().enable_time().start_paused(true).build();
-        let run = async { timeout(LEASE * 200, schedule(seed)).await };
+        let run = async { timeout(LEASE * 1000, schedule(seed)).await };
         let referee =
             runtime.unwrap().block_on(run).unwrap_or_else(|_| panic!("seed {seed} hangs"));
         let (granted, lost) = referee.counts();
@@ -57,7 +59,8 @@ async fn schedule(seed: u64) -> Arc<Referee> {
     });
     let clients: Vec<_> = clients.collect();
 
-    let tasks = clients.iter().cycle().take(CLIENTS * TASKS_PER_CLIENT);
+    let each = if seed.is_multiple_of(40) { CROWD } else { TASKS_PER_CLIENT };
+    let tasks = clients.iter().cycle().take(CLIENTS * each);
     let tasks = tasks.map(|locks| tokio::spawn(caller(locks.clone(), referee.clone(), rng.fork())));
     join_all(tasks).await.into_iter().for_each(Result::unwrap);
 
