@@ -29,12 +29,12 @@ pub(super) struct Seat {
 impl Seat {
     /// Waits for the token. `None` is a try that found the name busy.
     pub async fn granted(&self, wait: Wait, own: Option<OwnBatch>) -> Result<Option<FencingToken>> {
-        let start = Instant::now();
         let give_up = async {
             match wait {
-                Wait::No => self.outage(start).await,
+                Wait::No => self.outage().await,
                 Wait::Forever => pending().await,
                 Wait::Until(end) => {
+                    let start = Instant::now();
                     tokio::time::sleep_until(end).await;
                     let outage = self.lane.step(|s| s.ledger.outage(self.id, start.elapsed()));
                     outage.unwrap_or_else(Error::timeout)
@@ -53,7 +53,7 @@ impl Seat {
     ) -> Result<T> {
         let send = async {
             if let Some(own) = own {
-                own.send().await;
+                own.send(self.id).await;
             }
             pending().await
         };
@@ -69,7 +69,8 @@ impl Seat {
 
     /// Resolves when the store has had its time and is not answering. A store that is only working
     /// through a long backlog is waited for.
-    async fn outage(&self, start: Instant) -> Error {
+    async fn outage(&self) -> Error {
+        let start = Instant::now();
         tokio::time::sleep_until(start + PATIENCE).await;
         loop {
             if let Some(outage) = self.lane.step(|s| s.ledger.outage(self.id, start.elapsed())) {
@@ -112,7 +113,7 @@ impl Hold for Seat {
             state.ledger.release(self.id);
             OwnBatch::take(&self.lane, state)
         });
-        self.until(Ledger::poll_over, own, async { self.outage(Instant::now()).await }).await
+        self.until(Ledger::poll_over, own, self.outage()).await
     }
 
     fn runtime(&self) -> Option<Handle> {
@@ -140,8 +141,10 @@ impl OwnBatch {
         Some(Self { lane: lane.clone(), id: *id, session: session.clone(), batch, result: None })
     }
 
-    async fn send(mut self) {
+    async fn send(mut self, caller: SeatId) {
         self.result = Some(self.session.apply(&self.batch, false).await);
+        // The caller looks next in any case. Waking a task that runs would rouse another thread.
+        self.lane.step(|state| state.ledger.take_waker(caller));
     }
 }
 

@@ -208,7 +208,12 @@ impl Ledger {
         }
     }
 
+    pub fn take_waker(&mut self, id: SeatId) -> Option<Waker> {
+        self.seats.get_mut(&id)?.waker.take()
+    }
+
     pub(super) fn wake(&mut self, id: SeatId) {
-        self.effects.woken.extend(self.seats.get_mut(&id).and_then(|seat| seat.waker.take()));
+        let waker = self.take_waker(id);
+        self.effects.woken.extend(waker);
     }
 }
