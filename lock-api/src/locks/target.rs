@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use futures_util::stream::FuturesUnordered;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Locks;
 use crate::guard::Held;
@@ -136,7 +138,8 @@ impl Target for Any {
 
     async fn take(self, locks: &Locks, wait: Wait) -> Result<Option<Guard>> {
         // One at a time: trying all at once would hold every free name for a moment, and make it
-        // look busy to other callers. One who can wait tries a few, then queues for all.
+        // look busy to other callers. One who can wait tries a few, and then queues.
+        let start = Instant::now();
         let tries = if wait == Wait::No { self.0.len() } else { self.0.len().ilog2() as usize };
         for request in &self.0[..tries] {
             match within(wait, locks.take(request.clone().with_wait(Wait::No))).await? {
@@ -148,10 +151,26 @@ impl Target for Any {
         if wait == Wait::No {
             return Ok(None);
         }
-        let mut waits: FuturesUnordered<_> =
-            self.0.into_iter().map(|request| locks.take(request.with_wait(wait))).collect();
-        waits.next().await.unwrap_or(Ok(None))
+        // Callers who all stood in every queue would get in one at a time, since the first of them
+        // is granted every name. So one queue has a head start, of a few round trips.
+        let mut waits = self.0.into_iter().rev().map(|request| locks.take(request.with_wait(wait)));
+        let mut queued: FuturesUnordered<_> = waits.next().into_iter().collect();
+        if let Ok(Some(taken)) = timeout(head_start(start.elapsed(), wait), queued.next()).await {
+            return taken;
+        }
+        queued.extend(waits);
+        queued.next().await.unwrap_or(Ok(None))
     }
+}
+
+/// How long `lock_any` waits for one name alone, given how long its tries took.
+fn head_start(tried: Duration, wait: Wait) -> Duration {
+    const LONGEST: Duration = Duration::from_millis(100);
+    let left = match wait {
+        Wait::Until(end) => end.saturating_duration_since(Instant::now()),
+        Wait::No | Wait::Forever => Duration::MAX,
+    };
+    (tried * 4).min(left / 2).min(LONGEST)
 }
 
 /// Runs tries that are only a short cut for a caller who can wait. `None` if they meet an outage or
@@ -159,7 +178,7 @@ impl Target for Any {
 async fn within<T>(wait: Wait, tries: impl Future<Output = Result<T>>) -> Result<Option<T>> {
     let tried = match wait {
         Wait::No => return tries.await.map(Some),
-        Wait::Until(end) => tokio::time::timeout_at(end, tries).await.ok(),
+        Wait::Until(end) => timeout_at(end, tries).await.ok(),
         Wait::Forever => Some(tries.await),
     };
     tried.filter(|tried| !matches!(tried, Err(e) if e.kind() == ErrorKind::Unavailable)).transpose()
