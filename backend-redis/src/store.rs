@@ -13,6 +13,7 @@ use redis::{ToRedisArgs, Value};
 use crate::error::{unreadable, without_session};
 use crate::info::Info;
 use crate::reader::holders_differ;
+use crate::redlock::Stamps;
 use crate::route::{Place, Quorum, Router};
 use crate::scripts::OPERATOR;
 use crate::session::RedisSession;
@@ -27,6 +28,7 @@ pub struct RedisStore {
     pub(crate) min_replicas: u32,
     /// The `run_id` of the first shard's server, when the client connected.
     pub(crate) process: Option<String>,
+    pub(crate) stamps: Stamps,
 }
 
 impl RedisStore {
@@ -43,6 +45,7 @@ impl RedisStore {
             grace: options.grace(settings),
             min_replicas: options.min_replicas,
             process: info.get("run_id").map(str::to_owned),
+            stamps: Stamps::default(),
         };
         store.await_graces().await?;
         Ok(store)

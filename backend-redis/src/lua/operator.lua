@@ -90,8 +90,7 @@ end
 
 -- For Redlock: gives the ticket with token `own` the token `agreed`, and keeps later positions above
 -- that. Returns whether there is such a ticket. It has only just joined, so it is near the back.
-function operations.stamp(field, own, agreed)
-  verify()
+local function stamp(field, own, agreed)
   local queue = lists.open(field)
   local id = queue.last
   while id and sub(lists.node(id).ticket, -TOKEN_BYTES) ~= own do id = lists.node(id).ahead end
@@ -100,9 +99,16 @@ function operations.stamp(field, own, agreed)
   if queue.lone then written[field] = ticket else lists.edit(id).ticket = ticket end
   local _, position = parse('>I2d', agreed)
   shard.position, shard.changed = math.max(shard.position, position), true
+  return 1
+end
+
+function operations.stamp(...)
+  verify()
+  local operands, found = { ... }, {}
+  for at = 1, #operands, 3 do found[#found + 1] = stamp(unpack(operands, at, at + 2)) end
   lists.store()
   save()
-  return 1
+  return found
 end
 
 function operations.clients(grace)

@@ -4,6 +4,7 @@ mod admin;
 mod hold;
 mod nodes;
 mod record;
+mod stamp;
 mod view;
 mod vote;
 mod waiters;
@@ -19,6 +20,7 @@ use polylock_api::{
 };
 
 use self::nodes::{LINGER, Nodes};
+pub(crate) use self::stamp::Stamps;
 use self::waiters::Waiters;
 use crate::RedisOptions;
 

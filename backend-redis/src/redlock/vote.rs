@@ -7,16 +7,14 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::FuturesUnordered;
 use polylock_api::{DistributedLock, Error, FencingToken, Guard, Request, Result, Wait};
-use redis::Value;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::hold::Majority;
 use super::nodes::{Nodes, hear};
+use super::stamp::stamp;
 use crate::RedisLock;
 use crate::error::unavailable;
-use crate::layout::{queue_field, token_bytes};
-use crate::store::operate;
 
 /// The pauses after which a winner asks again for the nodes that its rivals had. Without those, the
 /// failure of one node could cost it the lock.
@@ -92,16 +90,8 @@ async fn agree(ballot: Ballot, request: Request, token: FencingToken) -> Result<
         }
         guard = node.acquire(request.clone()).await?;
     };
-    if guard.token() == token {
-        return Ok(guard);
+    if guard.token() != token {
+        stamp(&node, request.name(), guard.token(), token).await?;
     }
-    let (name, own) = (request.name().clone(), token_bytes(guard.token()));
-    let stamp = node.call(async move |store| {
-        let arguments = ("stamp", queue_field(&name), own, token_bytes(token));
-        operate(&store.place_of(&name).await?, arguments).await
-    });
-    match stamp.await? {
-        Value::Int(1) => Ok(guard),
-        _ => Err(unavailable("the ticket is gone")),
-    }
+    Ok(guard)
 }
