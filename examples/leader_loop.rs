@@ -5,7 +5,7 @@ mod backend;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
 use polylock::{ErrorKind, Locks};
 use tokio::sync::watch;
@@ -49,14 +49,20 @@ async fn main() -> Result<()> {
     }));
 
     // A rolling shutdown: each node is stopped as soon as it is seen to lead.
+    let mut last_term = None;
     let mut leaders = locks.election("jobs").observe();
     while !running.is_empty() {
         let Some(leader) = leaders.next().await.context("the stream ended")?? else { continue };
         println!("{} leads", leader.value);
+        ensure!(
+            std::mem::replace(&mut last_term, leader.token) <= leader.token,
+            "a term came back"
+        );
         for (_, stop) in running.extract_if(.., |(name, _)| *name == leader.value) {
             stop.send(true)?;
         }
     }
     nodes.join_all().await.into_iter().collect::<polylock::Result<()>>()?;
+    ensure!(locks.election("jobs").leader().await?.is_none(), "a node has not resigned");
     Ok(locks.close().await?)
 }

@@ -39,3 +39,8 @@ pub use polylock_zk::{Auth as ZkAuth, ZkLock, ZkOptions};
 
 pub use self::config::{Config, Url, parse_duration};
 pub use self::connect::connect;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/locks.md")]
+struct Manual;

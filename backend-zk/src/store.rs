@@ -39,12 +39,16 @@ pub struct ZkStore {
 }
 
 impl ZkStore {
-    /// The newest session, which is the least likely to have been given up.
+    /// The newest session that has not ended, which is the least likely to have been given up.
     pub(crate) async fn borrow(&self) -> Result<(Arc<ZkSession>, Arc<Connection>)> {
-        let none = || Error::new(ErrorKind::Unavailable, "no member has granted a session");
-        let session = self.sessions.lock().iter().rev().find_map(Weak::upgrade).ok_or_else(none)?;
-        let connection = session.link.connection().await.map_err(outage)?;
-        Ok((session, connection))
+        let sessions: Vec<_> = self.sessions.lock().iter().rev().cloned().collect();
+        for session in sessions.iter().filter_map(Weak::upgrade) {
+            match session.link.connection().await {
+                Err(error) if error.kind() == ErrorKind::Lost => {}
+                connection => return Ok((session, connection?)),
+            }
+        }
+        Err(Error::new(ErrorKind::Unavailable, "no member has granted a session"))
     }
 }
 

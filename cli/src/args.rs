@@ -129,7 +129,7 @@ pub struct Run {
     #[arg(value_parser = name)]
     pub name: Name,
     /// Give up after this long [default: wait for ever]
-    #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, allow_hyphen_values = true)]
     wait: Option<Duration>,
     /// Give up at once if the lock is busy
     #[arg(long, conflicts_with = "wait")]
@@ -144,10 +144,10 @@ pub struct Run {
     #[arg(long, value_name = "K", requires = "permits")]
     take: Option<u32>,
     /// End the command and free the lock this long after the grant
-    #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, allow_hyphen_values = true)]
     pub max_hold: Option<Duration>,
     /// Keep the lock at least this long, even if the command ends sooner
-    #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, allow_hyphen_values = true)]
     pub min_hold: Option<Duration>,
     /// The exit code if the lock is busy. With 0, nothing is printed either
     #[arg(long, value_name = "N", default_value_t = Exit::BUSY.0)]
@@ -185,8 +185,4 @@ impl Run {
 
 fn name(text: &str) -> Result<Name> {
     Name::new(text)
-}
-
-fn duration(text: &str) -> Result<Duration> {
-    parse_duration(text)
 }

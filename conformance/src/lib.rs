@@ -4,6 +4,7 @@
 pub mod bench;
 #[cfg(feature = "tool")]
 pub mod compare;
+mod conflict;
 #[cfg(feature = "redis")]
 pub mod controls;
 pub mod history;

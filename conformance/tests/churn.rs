@@ -75,6 +75,7 @@ async fn cycle(target: Target) -> Result<()> {
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
     ensure!(kept.is_held(), "the lock that was kept is lost");
+    ensure!(ours.list("").await?.len() == 1, "more or less than the kept lock is listed");
     theirs.close().await?;
     Ok(ours.close().await?)
 }
@@ -99,9 +100,10 @@ fn stored_on(target: Target, server: &Server) -> Result<[u64; 2]> {
             .map(|metric| server.etcd_metric(metric).map(|count| count as u64)),
         Target::Zookeeper => ["zk_znode_count", "zk_watch_count"]
             .map(|metric| Ok(server.zookeeper_metric(metric)?.parse()?)),
-        _ => {
-            [redis_entries(server), Ok(server.redis(&["PUBSUB", "CHANNELS"])?.list().len() as u64)]
-        }
+        _ => [
+            redis_entries(server),
+            Ok(server.redis(&["PUBSUB", "SHARDCHANNELS"])?.list().len() as u64),
+        ],
     })
     .and_then(|[stored, watched]| Ok([stored?, watched?]))
 }

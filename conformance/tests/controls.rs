@@ -84,7 +84,7 @@ async fn a_soak_of_the_naive_lock_fails_and_saves_its_history() -> Result<()> {
     let failure = soak.run(&cx, |_| ()).await?.failure.context("the soak passed")?;
 
     let fell = |it: &Violation| matches!(it, Violation::TokenOrder { .. });
-    assert!(failure.verdict.violations.iter().any(fell), "{failure}");
+    assert!(failure.findings.violations.iter().any(fell), "{failure}");
     let history = std::fs::read_to_string(&failure.history)?;
     assert!(history.contains(r#""event":"granted""#) && history.contains(r#""event":"injected""#));
     Ok(std::fs::remove_file(&failure.history)?)

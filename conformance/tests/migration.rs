@@ -15,8 +15,8 @@ async fn from_redis_to_etcd_to_zookeeper_and_back() -> Result<()> {
     let seed =
         std::env::var("POLYLOCK_TEST_SEED").map_or(Ok(fastrand::u64(..)), |it| it.parse())?;
     let cx = Context::new(redis, seed, Some(env!("CARGO_BIN_EXE_polylock-conformance").into()));
-    let verdict = round_trip(&cx, &[&*etcd, &*zookeeper], Some(Fault::Flush)).await;
-    let verdict = verdict.with_context(|| format!("with POLYLOCK_TEST_SEED={seed}"))?;
-    println!("{} holds through {} faults", verdict.holds.len(), verdict.faults.len());
+    let findings = round_trip(&cx, &[&*etcd, &*zookeeper], Some(Fault::Flush)).await;
+    let findings = findings.with_context(|| format!("with POLYLOCK_TEST_SEED={seed}"))?;
+    println!("{} holds through {} faults", findings.holds.len(), findings.faults.len());
     Ok(())
 }

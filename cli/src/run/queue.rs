@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use polylock::{Guard, Locks, Mode, Result};
+use polylock::{Guard, Locks, Result};
 
 use super::nesting;
 use crate::args::Run;
@@ -16,11 +16,7 @@ const NOTICEABLE: Duration = Duration::from_millis(300);
 /// The grant, or `Timeout` if the lock stayed busy.
 pub async fn wait(locks: &Locks, run: &Run) -> Result<Guard> {
     nesting::refuse_own(locks, &run.name).await?;
-    let mut acquire = match run.mode() {
-        Mode::Exclusive => locks.lock(&run.name),
-        Mode::Shared => locks.read(&run.name),
-        Mode::Permits { take, of } => locks.semaphore(&run.name, of).acquire(take),
-    };
+    let mut acquire = locks.acquire(&run.name, run.mode());
     if let Some(patience) = run.patience() {
         acquire = acquire.timeout(patience);
     }

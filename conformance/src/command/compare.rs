@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use polylock::Config;
 use polylock::config::Loader;
 use polylock_conformance::compare::{Contender, compare};
@@ -40,6 +40,9 @@ pub struct Compare {
     /// Write the figures and the results to this file as JSON
     #[arg(long, value_name = "F")]
     json: Option<PathBuf>,
+    /// Write the results to this file as JUnit XML, the naive lock's failures included
+    #[arg(long, value_name = "F")]
+    junit: Option<PathBuf>,
 }
 
 impl Compare {
@@ -47,9 +50,9 @@ impl Compare {
         let contenders = self.contenders()?;
         let html = Output::create(self.html.as_deref())?;
         let json = Output::create(self.json.as_deref())?;
+        let junit = Output::create(self.junit.as_deref())?;
 
-        let seed = self.seed.unwrap_or_else(|| fastrand::u32(..).into());
-        let binary = std::env::current_exe().context("cannot find this program's own file")?;
+        let (seed, binary) = (choice::seed(self.seed), choice::worker()?);
         let names: Vec<_> = contenders.iter().map(Contender::name).collect();
         progress(format_args!("starting {} with seed {seed}", names.join(", ")));
         let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
@@ -58,6 +61,7 @@ impl Compare {
 
         print(comparison.to_string().trim_end())?;
         json.write(|| Ok(serde_json::to_string_pretty(&comparison)?))?;
+        junit.write(|| comparison.results.to_junit())?;
         html.write(|| report::comparison_page(&comparison))?;
         Ok(if comparison.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
@@ -74,12 +78,6 @@ impl Compare {
         }
         let mut all = Vec::new();
         if own.is_empty() || !self.targets.is_empty() {
-            for target in Target::ALL.iter().filter(|it| self.targets.is_empty() && !it.is_built())
-            {
-                progress(format_args!(
-                    "{target} is left out: build with `--features full` to have it"
-                ));
-            }
             all.extend(choice::targets(&self.targets).into_iter().map(Contender::Target));
             #[cfg(feature = "redis")]
             all.push(Contender::Naive);

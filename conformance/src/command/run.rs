@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use polylock_conformance::suite::{self, Runner, Verdict};
 use polylock_conformance::targets::Target;
@@ -46,12 +46,8 @@ impl Run {
         let junit = Output::create(self.junit.as_deref())?;
         let html = Output::create(self.html.as_deref())?;
 
-        let seed = self.seed.unwrap_or_else(|| fastrand::u32(..).into());
-        let binary = std::env::current_exe().context("cannot find this program's own file")?;
+        let (seed, binary) = (choice::seed(self.seed), choice::worker()?);
         let runner = self.jobs.into_iter().fold(Runner::new(seed).worker(binary), Runner::jobs);
-        for target in Target::ALL.iter().filter(|it| self.targets.is_empty() && !it.is_built()) {
-            progress(format_args!("{target} is left out: build with `--features full` to have it"));
-        }
         let names: Vec<_> = targets.iter().map(suite::Target::name).collect();
         progress(format_args!("starting {} with seed {seed}", names.join(", ")));
         let (done, total) = (AtomicUsize::new(0), targets.len() * scenarios.len());

@@ -15,6 +15,7 @@ use polylock_conformance::soak;
 use polylock_conformance::suite::Context;
 use polylock_conformance::targets::Target;
 
+use super::choice;
 use super::output::{Output, print, progress};
 
 /// The time that each fault is allowed when only their number is given.
@@ -49,8 +50,7 @@ impl Soak {
         if let Some(lease) = lease {
             Settings { lease, ..Settings::default() }.validate()?;
         }
-        let seed = seed.unwrap_or_else(|| fastrand::u32(..).into());
-        let binary = std::env::current_exe().context("cannot find this program's own file")?;
+        let (seed, binary) = (choice::seed(seed), choice::worker()?);
         progress(format_args!("starting {target} with seed {seed}"));
         let testbed = target.start().await?;
 

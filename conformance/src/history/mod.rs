@@ -12,7 +12,7 @@ pub(crate) mod scenarios;
 #[cfg(feature = "tool")]
 pub mod worker;
 
-pub use self::checker::{Demands, Hold, Verdict, Violation, check};
+pub use self::checker::{Demands, Findings, Hold, Violation, check};
 pub use self::fleet::{Claim, Failure, Fleet, STOCK, Worker};
 pub use self::order::{COUNTER, JOB, Load};
 pub use self::record::{Denial, Event, HoldId, Record, Release, Who, Write};

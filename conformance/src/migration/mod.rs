@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 
 use self::leg::Leg;
 use self::office::Office;
-use crate::history::{COUNTER, Demands, Fleet, Load, Verdict, Worker};
+use crate::history::{COUNTER, Demands, Findings, Fleet, Load, Worker};
 use crate::suite::{Context, Need, Scenario};
 use crate::targets::Target;
 use crate::{Fault, Subject};
@@ -47,7 +47,7 @@ pub async fn round_trip(
     cx: &Context,
     stops: &[&dyn Subject],
     last: Option<Fault>,
-) -> Result<Verdict> {
+) -> Result<Findings> {
     let home = &**cx.subject();
     let route = [&[home], stops, &[home]].concat();
     let configs = route.iter().map(|stop| stop.config(cx.settings()));

@@ -3,8 +3,6 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use polylock_api::Mode;
-
 use crate::suite::{HoldSpan, Timeline};
 
 /// A time in which a name had more holders than it may.
@@ -31,18 +29,13 @@ pub(crate) fn overlaps(timeline: &Timeline) -> Vec<Overlap<'_>> {
 }
 
 fn fit(holds: &[&HoldSpan]) -> bool {
-    let permits = |hold: &&HoldSpan| match hold.mode {
-        Mode::Permits { take, of } => Some((u64::from(take), u64::from(of))),
-        _ => None,
-    };
-    match holds.iter().map(permits).collect::<Option<Vec<_>>>() {
-        Some(all) => Some(all.iter().map(|it| it.0).sum()) <= all.iter().map(|it| it.1).min(),
-        None => holds.len() == 1 || holds.iter().all(|hold| hold.mode == Mode::Shared),
-    }
+    crate::conflict::fit(holds.iter().map(|hold| hold.mode))
 }
 
 #[cfg(test)]
 mod tests {
+    use polylock_api::Mode;
+
     use super::*;
     use crate::compare::sample::hold;
 

@@ -100,11 +100,6 @@ impl Server {
         Some(self.process.id.load(std::sync::atomic::Ordering::SeqCst)).filter(|&id| id != 0)
     }
 
-    /// All that it has printed.
-    pub fn log(&self) -> String {
-        self.process.log()
-    }
-
     /// Whether it is neither killed nor paused.
     pub fn is_up(&self) -> bool {
         self.process.is_up()

@@ -75,14 +75,14 @@ impl Soak {
         let mut run =
             Run { soak: self, cx, fleet: &fleet, progress: &progress, rounds: 0, bitten: 0 };
         let ran = run.all_rounds().await;
-        let (verdict, failure) = match fleet.judge(ran, run.demands()).await {
-            Ok(verdict) => (verdict, None),
+        let (findings, failure) = match fleet.judge(ran, run.demands()).await {
+            Ok(findings) => (findings, None),
             Err(error) => {
                 let failure = error.downcast::<Failure>()?;
-                (failure.verdict.clone(), Some(failure))
+                (failure.findings.clone(), Some(failure))
             }
         };
-        Ok(Summary::new(&verdict, fleet.now(), fleet.history()?, failure))
+        Ok(Summary::new(&findings, fleet.now(), fleet.history()?, failure))
     }
 }
 
@@ -179,6 +179,6 @@ impl Run<'_> {
     }
 
     fn is_doomed(&self) -> bool {
-        !self.fleet.verdict(&self.demands()).violations.iter().all(Violation::is_shortfall)
+        !self.fleet.findings(&self.demands()).violations.iter().all(Violation::is_shortfall)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use crate::history::{Failure, Verdict};
+use crate::history::{Failure, Findings};
 use crate::suite::HoldEnd;
 
 /// The counts of a soak, which display as a table, and its failure if it had one.
@@ -20,9 +20,9 @@ pub struct Summary {
     pub cut_short: usize,
     /// How many violations the history has.
     pub violations: usize,
-    /// See [`Verdict::stall`].
+    /// See [`Findings::stall`].
     pub stall: Duration,
-    /// See [`Verdict::recovery`].
+    /// See [`Findings::recovery`].
     pub recovery: Duration,
     /// How long it ran.
     pub time: Duration,
@@ -34,23 +34,23 @@ pub struct Summary {
 
 impl Summary {
     pub(super) fn new(
-        verdict: &Verdict,
+        findings: &Findings,
         time: Duration,
         history: String,
         failure: Option<Failure>,
     ) -> Self {
         let mut faults = BTreeMap::new();
-        for span in &verdict.faults {
+        for span in &findings.faults {
             *faults.entry(span.fault.to_string()).or_default() += 1;
         }
         Self {
             faults,
-            missed: verdict.missed,
-            holds: verdict.holds.len(),
-            cut_short: verdict.holds.iter().filter(|hold| hold.end != HoldEnd::Released).count(),
-            violations: verdict.violations.len(),
-            stall: verdict.stall.unwrap_or_default(),
-            recovery: verdict.recovery.unwrap_or_default(),
+            missed: findings.missed,
+            holds: findings.holds.len(),
+            cut_short: findings.holds.iter().filter(|hold| hold.end != HoldEnd::Released).count(),
+            violations: findings.violations.len(),
+            stall: findings.stall.unwrap_or_default(),
+            recovery: findings.recovery.unwrap_or_default(),
             time,
             history,
             failure,

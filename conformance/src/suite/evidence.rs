@@ -118,7 +118,7 @@ pub enum Disturbance {
     PauseClient,
 }
 
-/// As in the JSON: `kill-leader`, `link-reset`, `pause-client`.
+/// In kebab case: `kill-leader`, `link-reset`, `pause-client`.
 impl fmt::Display for Disturbance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -43,7 +43,8 @@ macro_rules! tests {
         fn main() -> ::std::process::ExitCode {
             let start = || async { ::std::result::Result::Ok($subject) };
             let targets = [$crate::suite::Target::new($name, start)];
-            $crate::suite::run_as_tests(&targets, &$crate::suite::scenarios(), None)
+            let scenarios = [&$crate::suite::scenarios(), $crate::suite::SERVER_FAULTS].concat();
+            $crate::suite::run_as_tests(&targets, &scenarios, None)
         }
 
         // Only the standard harness keeps this function, and it would never call `main`.

@@ -24,6 +24,6 @@ pub use self::harness::run_as_tests;
 pub use self::results::{Outcome, Results, Tally, Tested, Verdict};
 pub use self::runner::Runner;
 pub use self::scenario::{Body, Need, Scenario};
-pub use self::scenarios::scenarios;
+pub use self::scenarios::{SERVER_FAULTS, scenarios};
 pub use self::target::Target;
 pub use self::wire::Wire;

@@ -97,11 +97,6 @@ impl Runner {
         Self { jobs: Some(jobs), ..self }
     }
 
-    /// The seed of its scenarios.
-    pub fn seed(&self) -> u64 {
-        self.seed
-    }
-
     /// Runs every scenario on every target, and tells `progress` of each verdict as it comes. On a
     /// target that does not start, every scenario fails.
     pub async fn run(

@@ -68,7 +68,7 @@ impl Scenario {
         Self { limit, ..self }
     }
 
-    /// Says that it keeps a core busy, so that no two such run at a time and starve heartbeats.
+    /// Says that it keeps a core busy, so that too few such run at a time to starve heartbeats.
     #[must_use]
     pub const fn heavy(self) -> Self {
         Self { heavy: true, ..self }

@@ -13,8 +13,8 @@
 //! ```
 
 mod client;
+mod deployment;
 mod etcd_faults;
-mod fleet;
 mod memory;
 mod redis_faults;
 mod remote;

@@ -10,7 +10,7 @@ use polylock::Config;
 use polylock_api::{DistributedLock, Name, Settings};
 
 use super::client::{self, ClientConfig, RedisSection};
-use super::fleet::Fleet;
+use super::deployment::Deployment;
 use super::memory::{self, Plug, Stores};
 use super::{Options, Target};
 use crate::proxy::Proxies;
@@ -45,19 +45,19 @@ pub struct Testbed {
 enum Ground {
     Memory(Stores),
     File(Folder),
-    Servers { fleet: Arc<Fleet>, distance: Option<Proxies> },
+    Servers { deployment: Arc<Deployment>, distance: Option<Proxies> },
 }
 
 impl Testbed {
     pub(super) fn start(target: Target, options: Options) -> Result<Self> {
         let own = concat!("polylock ", env!("CARGO_PKG_VERSION")).to_owned();
-        let (version, ground) = match Fleet::start(target, options)?.map(Arc::new) {
-            Some(fleet) => {
+        let (version, ground) = match Deployment::start(target, options)?.map(Arc::new) {
+            Some(deployment) => {
                 let distance = (!options.round_trip.is_zero())
-                    .then(|| Proxies::to(&fleet.topology().addresses()))
+                    .then(|| Proxies::to(&deployment.topology().addresses()))
                     .transpose()?
                     .inspect(|proxies| proxies.set_delay(options.round_trip / 2));
-                (fleet.topology().version()?, Ground::Servers { fleet, distance })
+                (deployment.topology().version()?, Ground::Servers { deployment, distance })
             }
             None if target == Target::File => (own, Ground::File(Folder::new()?)),
             None => (own, Ground::Memory(Stores::default())),
@@ -78,14 +78,14 @@ impl Testbed {
 
     /// The servers, unless the target has none. Its calls block, and its URL needs no password.
     pub fn topology(&self) -> Option<Arc<dyn Topology>> {
-        self.fleet().ok().map(|fleet| fleet.topology())
+        self.deployment().ok().map(|deployment| deployment.topology())
     }
 
     /// Where clients reach each server, [`Options::round_trip`] away.
     pub fn addresses(&self) -> Vec<SocketAddr> {
         match &*self.ground {
             Ground::Servers { distance: Some(proxies), .. } => proxies.addresses(),
-            Ground::Servers { fleet, .. } => fleet.topology().addresses(),
+            Ground::Servers { deployment, .. } => deployment.topology().addresses(),
             Ground::Memory(_) | Ground::File(_) => Vec::new(),
         }
     }
@@ -98,7 +98,7 @@ impl Testbed {
     /// The address of the server that leads `name` at this moment.
     pub async fn leader(&self, settings: &Settings, name: &Name) -> Result<SocketAddr> {
         let (namespace, name) = (settings.namespace.clone(), name.clone());
-        self.on_fleet(move |fleet| fleet.leader_address(&namespace, &name)).await
+        self.on_deployment(move |deployment| deployment.leader_address(&namespace, &name)).await
     }
 
     /// The same servers, for clients with this `redis.grace` in place of their lease.
@@ -114,7 +114,7 @@ impl Testbed {
                 url.backend = polylock::config::Backend::File(folder.path().into());
                 url.to_string()
             }
-            Ground::Servers { fleet, .. } => fleet.topology().url_via(addresses),
+            Ground::Servers { deployment, .. } => deployment.topology().url_via(addresses),
         }
     }
 
@@ -131,19 +131,19 @@ impl Testbed {
         ClientConfig { url: self.url_via(addresses), settings, redis }.to_string()
     }
 
-    fn fleet(&self) -> Result<&Arc<Fleet>> {
+    fn deployment(&self) -> Result<&Arc<Deployment>> {
         match &*self.ground {
-            Ground::Servers { fleet, .. } => Ok(fleet),
+            Ground::Servers { deployment, .. } => Ok(deployment),
             Ground::Memory(_) | Ground::File(_) => bail!("{} has no servers", self.target),
         }
     }
 
-    async fn on_fleet<T: Send + 'static>(
+    async fn on_deployment<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Fleet) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Deployment) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let fleet = self.fleet()?.clone();
-        tokio::task::spawn_blocking(move || work(&fleet)).await.context("the harness broke")?
+        let deployment = self.deployment()?.clone();
+        tokio::task::spawn_blocking(move || work(&deployment)).await.context("the harness broke")?
     }
 }
 
@@ -157,7 +157,7 @@ impl Subject for Testbed {
     }
 
     fn lease(&self) -> Duration {
-        Duration::from_secs(if self.fleet().is_ok() { 2 } else { 1 })
+        Duration::from_secs(if self.deployment().is_ok() { 2 } else { 1 })
     }
 
     fn version(&self) -> Option<String> {
@@ -195,7 +195,7 @@ impl Subject for Testbed {
     }
 
     async fn config_linked(&self, settings: &Settings) -> Result<Linked<String>> {
-        self.fleet()?;
+        self.deployment()?;
         let proxies = Proxies::to(&self.addresses())?;
         let client = self.config_via(&proxies.addresses(), settings);
         Ok(Linked { client, link: Arc::new(proxies) })
@@ -208,18 +208,20 @@ impl Subject for Testbed {
     async fn inject(&self, fault: Fault, settings: &Settings, name: &Name) -> Result<()> {
         ensure!(self.faults.contains(&fault), "{} cannot suffer {fault:?}", self.target);
         let (namespace, name) = (settings.namespace.clone(), name.clone());
-        self.on_fleet(move |fleet| fleet.inject(fault, &namespace, &name)).await
+        self.on_deployment(move |deployment| deployment.inject(fault, &namespace, &name)).await
     }
 
     fn shard(&self, settings: &Settings, name: &Name) -> usize {
-        self.fleet().and_then(|fleet| fleet.slot(&settings.namespace, name)).map_or(0, usize::from)
+        self.deployment()
+            .and_then(|deployment| deployment.slot(&settings.namespace, name))
+            .map_or(0, usize::from)
     }
 
     async fn requests(&self) -> Result<u64> {
-        self.on_fleet(Fleet::requests).await
+        self.on_deployment(Deployment::requests).await
     }
 
     async fn heal(&self) -> Result<()> {
-        if self.fleet().is_ok() { self.on_fleet(Fleet::heal).await } else { Ok(()) }
+        if self.deployment().is_ok() { self.on_deployment(Deployment::heal).await } else { Ok(()) }
     }
 }

@@ -12,12 +12,20 @@ use tokio::sync::watch;
 
 /// Tables for each namespace.
 #[derive(Clone, Debug, Default)]
-pub struct Server(Arc<Mutex<HashMap<Name, Tables>>>);
+pub struct Server {
+    namespaces: Arc<Mutex<HashMap<Name, Tables>>>,
+    down: Arc<AtomicBool>,
+}
 
 impl Server {
     /// A connection for one client.
     pub fn connect(&self) -> Connection {
         Connection { server: self.clone(), cut: Arc::default() }
+    }
+
+    /// Stops or resumes answering.
+    pub fn set_down(&self, down: bool) {
+        self.down.store(down, SeqCst);
     }
 }
 
@@ -39,10 +47,10 @@ impl Connection {
         namespace: &Name,
         call: impl FnOnce(&mut Tables) -> T,
     ) -> Result<T> {
-        if self.cut.load(SeqCst) {
+        if self.cut.load(SeqCst) || self.server.down.load(SeqCst) {
             return Err(Error::new(ErrorKind::Unavailable, "the connection is cut"));
         }
-        let mut namespaces = self.server.0.lock().expect("no transaction panics");
+        let mut namespaces = self.server.namespaces.lock().expect("no transaction panics");
         let tables = namespaces.entry(namespace.clone()).or_default();
         tables.expire();
         Ok(call(tables))

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use outside_backend::{Connection, Server, TableLock};
-use polylock_api::{DistributedLock, Settings, async_trait};
-use polylock_conformance::{Link, LinkFault, Linked, Subject};
+use polylock_api::{DistributedLock, Name, Settings, async_trait};
+use polylock_conformance::{Fault, Link, LinkFault, Linked, Subject};
 
 polylock_conformance::tests!("tables", Tables(Server::default()));
 
@@ -17,7 +17,7 @@ impl Subject for Tables {
         Ok(Arc::new(TableLock::connect(self.0.connect(), settings).await?))
     }
 
-    // The rest is optional. Without it, the scenarios that cut a client off are ignored.
+    // The rest is optional. Without it, the scenarios that break something are ignored.
 
     fn link_faults(&self) -> &[LinkFault] {
         &[LinkFault::Reset, LinkFault::Silence]
@@ -30,6 +30,20 @@ impl Subject for Tables {
         let connection = self.0.connect();
         let client = Arc::new(TableLock::connect(connection.clone(), settings).await?);
         Ok(Linked { client, link: Arc::new(Cable(connection)) })
+    }
+
+    fn faults(&self) -> &[Fault] {
+        &[Fault::Outage]
+    }
+
+    async fn inject(&self, _: Fault, _: &Settings, _: &Name) -> Result<()> {
+        self.0.set_down(true);
+        Ok(())
+    }
+
+    async fn heal(&self) -> Result<()> {
+        self.0.set_down(false);
+        Ok(())
     }
 }
 

@@ -44,7 +44,6 @@ impl<S: Store> Driver<S> {
                 if self.lane.step(|state| state.ledger.is_closed()) {
                     return closed.unwrap_or_else(|_| Err(silent()));
                 }
-                self.park().await;
                 continue;
             }
             let endpoint = &*self.lane.endpoint;
@@ -61,12 +60,17 @@ impl<S: Store> Driver<S> {
         Ok(())
     }
 
-    /// Waits, with no session, until the lane has a request or is closed.
-    async fn park(&self) {
-        while self.lane.step(|state| {
-            state.driver = Driving::Parked;
-            state.ledger.is_vacant() && !state.ledger.is_closed()
-        }) {
+    /// Whether the lane is still open. A spare one first waits until it has a request.
+    async fn is_wanted(&self) -> bool {
+        loop {
+            let (closed, parks) = self.lane.step(|state| {
+                let parks = self.is_spare && state.ledger.is_vacant();
+                state.driver = if parks { Driving::Parked } else { Driving::Sending };
+                (state.ledger.is_closed(), parks)
+            });
+            if closed || !parks {
+                return !closed;
+            }
             tokio::select! {
                 () = self.lane.work.notified() => {}
                 () = self.lane.ended.notified() => {}
@@ -78,7 +82,7 @@ impl<S: Store> Driver<S> {
     async fn open(&mut self) -> Option<(SessionId, Arc<dyn Session>)> {
         let lane = self.lane.clone();
         let (start, mut streak) = (lane.clock.now(), Streak::new(&lane, "open a session"));
-        while !lane.step(|state| state.ledger.is_closed()) {
+        while self.is_wanted().await {
             let (id, since) = (SessionId::random(), lane.clock.now());
             let opened = tokio::select! {
                 biased;

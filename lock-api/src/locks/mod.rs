@@ -76,6 +76,22 @@ impl Locks {
         self.one(request(name, Mode::Shared))
     }
 
+    /// Takes `name` in a mode that is known only at run time.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future gives up its place in the queue, or the lock if that had just come.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> polylock_api::Result<()> {
+    /// # let locks = polylock_api::Locks::new(polylock_api::MemoryLock::new());
+    /// let permit = locks.acquire("sms", polylock_api::Mode::Permits { take: 1, of: 10 }).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn acquire(&self, name: impl AsRef<str>, mode: Mode) -> Acquire<One> {
+        self.one(request(name, mode))
+    }
+
     /// Takes every one of `names` alone, or none. They are taken in sorted order, so two calls
     /// cannot deadlock. An empty list is `InvalidRequest`.
     ///

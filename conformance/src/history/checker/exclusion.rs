@@ -41,12 +41,5 @@ pub(super) fn takeover(holds: &[&Hold], faults: &[FaultSpan]) -> Option<Duration
 }
 
 fn fit(holds: &[&Hold]) -> bool {
-    let permits = |hold: &&Hold| match hold.mode {
-        Mode::Permits { take, of } => Some((u64::from(take), u64::from(of))),
-        _ => None,
-    };
-    match holds.iter().map(permits).collect::<Option<Vec<_>>>() {
-        Some(all) => all.iter().all(|&(_, of)| all.iter().map(|(take, _)| take).sum::<u64>() <= of),
-        None => holds.len() == 1 || holds.iter().all(|hold| hold.mode == Mode::Shared),
-    }
+    crate::conflict::fit(holds.iter().map(|hold| hold.mode))
 }

@@ -41,7 +41,7 @@ impl Demands {
 
 /// What a history shows.
 #[derive(Clone, Debug, Default)]
-pub struct Verdict {
+pub struct Findings {
     /// What went wrong, breaches of safety first.
     pub violations: Vec<Violation>,
     /// Every guard that vouched for any time at all, in order of grant.
@@ -63,10 +63,10 @@ pub struct Verdict {
 /// ```
 /// use polylock_conformance::history::{Demands, Violation, check};
 ///
-/// let verdict = check(&[], &Demands::at_least(1, 0));
-/// assert!(matches!(verdict.violations[..], [Violation::TooFewHolds { .. }]));
+/// let findings = check(&[], &Demands::at_least(1, 0));
+/// assert!(matches!(findings.violations[..], [Violation::TooFewHolds { .. }]));
 /// ```
-pub fn check(history: &[Record], demands: &Demands) -> Verdict {
+pub fn check(history: &[Record], demands: &Demands) -> Findings {
     let mut history: Vec<&Record> = history.iter().collect();
     history.sort_by_key(|record| record.at);
 
@@ -93,5 +93,5 @@ pub fn check(history: &[Record], demands: &Demands) -> Verdict {
 
     let Progress { faults, missed, stall, recovery, .. } = progress;
     let takeover = names.values().filter_map(|of| exclusion::takeover(of, &faults)).max();
-    Verdict { violations, holds, faults, missed, takeover, stall, recovery }
+    Findings { violations, holds, faults, missed, takeover, stall, recovery }
 }

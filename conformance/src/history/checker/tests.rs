@@ -6,7 +6,7 @@ use polylock_api::FencingToken;
 use polylock_api::Mode::{self, Exclusive, Permits, Shared};
 
 use super::Violation::*;
-use super::{Demands, Verdict, Violation, check};
+use super::{Demands, Findings, Violation, check};
 use crate::Fault;
 use crate::history::{Denial, Event, Record, Write};
 use crate::suite::{Disturbance, HoldEnd};
@@ -50,12 +50,12 @@ impl History {
         injected.add(to, "servers", Event::Healed { fault: FAULT, bit })
     }
 
-    fn verdict(&self) -> Verdict {
+    fn findings(&self) -> Findings {
         check(&self.0, &Demands::at_least(1, 0))
     }
 
     fn violations(&self) -> Vec<Violation> {
-        self.verdict().violations
+        self.findings().violations
     }
 }
 
@@ -149,7 +149,7 @@ fn an_acquisition_may_only_find_the_lock_busy_or_the_backend_away() {
 #[test]
 fn every_loaded_worker_is_granted_soon_after_healing() {
     let healed = || history().load("p").load("q").fault([1, 5], true).lock("p", 1, [6, 7]);
-    assert_eq!(healed().lock("q", 2, [8, 9]).verdict().recovery, Some(secs(3)));
+    assert_eq!(healed().lock("q", 2, [8, 9]).findings().recovery, Some(secs(3)));
     assert_finds!(healed().lock("q", 2, [8, 9]), []);
     assert_finds!(healed(), [NoProgress { left, .. }] if left == &["q"]);
     assert_finds!(healed().lock("q", 2, [50, 51]), [NoProgress { .. }]);
@@ -167,7 +167,7 @@ fn a_run_that_shows_nothing_fails() {
 #[test]
 fn takeover_counts_from_the_fault_and_stall_from_the_last_grant() {
     let held = history().load("p").lock("p", 1, [1, 5]);
-    let verdict = held.fault([3, 6], true).lock("p", 2, [8, 9]).verdict();
-    assert_eq!(verdict.holds[0].end, HoldEnd::Lost);
-    assert_eq!((verdict.takeover, verdict.stall), (Some(secs(5)), Some(secs(7))));
+    let findings = held.fault([3, 6], true).lock("p", 2, [8, 9]).findings();
+    assert_eq!(findings.holds[0].end, HoldEnd::Lost);
+    assert_eq!((findings.takeover, findings.stall), (Some(secs(5)), Some(secs(7))));
 }

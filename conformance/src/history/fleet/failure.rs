@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use crate::history::Verdict;
+use crate::history::Findings;
 
 /// How many violations the message spells out. One breach often brings many more.
 const SHOWN: usize = 4;
@@ -12,7 +12,7 @@ const SHOWN: usize = 4;
 #[derive(Debug)]
 pub struct Failure {
     /// What its history shows.
-    pub verdict: Verdict,
+    pub findings: Findings,
     /// The step that failed, if one did.
     pub cause: Option<anyhow::Error>,
     /// Where the history was saved.
@@ -21,7 +21,7 @@ pub struct Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let violations = &self.verdict.violations;
+        let violations = &self.findings.violations;
         // Of a run that was cut short, it says nothing that too little happened.
         let telling = violations.iter().filter(|v| self.cause.is_none() || !v.is_shortfall());
         for violation in telling.clone().take(SHOWN) {

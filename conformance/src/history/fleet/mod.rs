@@ -20,7 +20,7 @@ use self::journal::Journal;
 use self::process::Process;
 pub use self::worker::Worker;
 use super::order::Order;
-use super::{COUNTER, Demands, Event, Hold, Record, Verdict, Violation, check};
+use super::{COUNTER, Demands, Event, Findings, Hold, Record, Violation, check};
 use crate::Fault;
 use crate::suite::{Context, Disturbance};
 
@@ -149,7 +149,7 @@ impl Fleet {
     }
 
     /// What the history shows so far.
-    pub fn verdict(&self, demands: &Demands) -> Verdict {
+    pub fn findings(&self, demands: &Demands) -> Findings {
         self.journal.read(|history| check(history, demands))
     }
 
@@ -162,19 +162,19 @@ impl Fleet {
     ///
     /// It takes the outcome of what `ran`, because a step that failed is often the lesser sign of a
     /// violation. The error is then a [`Failure`].
-    pub async fn judge(&self, ran: Result<()>, demands: Demands) -> Result<Verdict> {
+    pub async fn judge(&self, ran: Result<()>, demands: Demands) -> Result<Findings> {
         let workers = self.workers.lock().clone();
         let stopped = try_join_all(workers.iter().map(Worker::stop)).await;
-        let verdict = self.verdict(&demands);
-        self.publish(&verdict);
+        let findings = self.findings(&demands);
+        self.publish(&findings);
         match ran.and(stopped).err() {
-            None if verdict.violations.is_empty() => Ok(verdict),
-            cause => Err(Failure { verdict, cause, history: self.journal.save()? }.into()),
+            None if findings.violations.is_empty() => Ok(findings),
+            cause => Err(Failure { findings, cause, history: self.journal.save()? }.into()),
         }
     }
 
-    fn publish(&self, verdict: &Verdict) {
-        let Verdict { violations, holds, faults, takeover, stall, recovery, .. } = verdict;
+    fn publish(&self, findings: &Findings) {
+        let Findings { violations, holds, faults, takeover, stall, recovery, .. } = findings;
         let wrong = violations.iter().flat_map(Violation::holds).map(|hold| &hold.name).next();
         let shown = |hold: &&Hold| {
             hold.name.starts_with(STOCK) || hold.name == COUNTER || Some(&hold.name) == wrong

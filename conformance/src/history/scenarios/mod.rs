@@ -196,11 +196,10 @@ pub(crate) const CRASHED_ACQUIRER: Scenario = scenario!(
     clients::crashed_acquirer
 );
 
-/// A backend without a network has no lease to outsleep: its locks last as long as their process.
 pub(crate) const PAUSED_HOLDER: Scenario = scenario!(
     "paused-holder",
     "A holder that froze past its lease has its write fenced off, and cannot free its successor.",
-    [Link(Reset)],
+    [],
     TAKEOVER,
     clients::paused_holder
 );

@@ -34,11 +34,7 @@ impl Client {
         mode: Mode,
         timeout: Option<Duration>,
     ) -> Option<Watched<'_>> {
-        let acquire = match mode {
-            Mode::Exclusive => self.locks.lock(name),
-            Mode::Shared => self.locks.read(name),
-            Mode::Permits { take, of } => self.locks.semaphore(name, of).acquire(take),
-        };
+        let acquire = self.locks.acquire(name, mode);
         let answer = match timeout {
             Some(timeout) => acquire.timeout(timeout).await,
             None => acquire.await,

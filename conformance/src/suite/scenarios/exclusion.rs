@@ -8,7 +8,6 @@ use polylock_api::{Locks, Mode};
 use tokio::time::{Instant, sleep};
 
 use super::checks::{Waiter, drained, free, granted, on_one_thread, release, still_holds};
-use super::kinds::acquire;
 use super::room::{Room, together};
 use crate::suite::{Context, Scenario};
 
@@ -66,7 +65,7 @@ async fn among_tasks(cx: Context) -> Result<()> {
 }
 
 async fn turn(locks: Locks, mode: Mode, room: Room) -> Result<()> {
-    let guard = acquire(&locks, "stock", mode).await?;
+    let guard = locks.acquire("stock", mode).await?;
     room.visit(mode, guard.token(), Duration::from_millis(1)).await?;
     release(guard).await
 }
@@ -80,7 +79,7 @@ async fn among_clients(cx: Context) -> Result<()> {
         async move {
             for _ in 0..6 {
                 let mode = if random.bool() { cx.our_mode() } else { cx.their_mode() };
-                if let Some(guard) = acquire(&locks, "stock", mode).try_now().await? {
+                if let Some(guard) = locks.acquire("stock", mode).try_now().await? {
                     room.visit(mode, guard.token(), Duration::from_millis(2)).await?;
                 }
                 turn(locks.clone(), mode, room.clone()).await?;

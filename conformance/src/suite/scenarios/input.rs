@@ -8,7 +8,6 @@ use polylock_api::limits::{LEASE, NAME_BYTES, NAMES_PER_SET, VALUE_BYTES};
 use polylock_api::{Mode, Settings};
 
 use super::checks::{busy, drained, fails, free, granted, release, soon};
-use super::kinds::acquire;
 use crate::suite::{Context, Scenario};
 
 pub const ALL: &[Scenario] = &[
@@ -99,7 +98,7 @@ async fn capabilities(cx: Context) -> Result<()> {
     let can = locks.capabilities();
     let permits = Mode::Permits { take: 1, of: 2 };
     for (mode, declared) in [(Mode::Shared, can.shared), (permits, can.permits)] {
-        let take = || acquire(&locks, &mode.to_string(), mode);
+        let take = || locks.acquire(mode.to_string(), mode);
         match declared {
             true => drop((free(take()).await?, free(take()).await?)),
             false => fails(Unsupported, take()).await?,

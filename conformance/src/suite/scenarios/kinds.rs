@@ -21,12 +21,12 @@ impl Context {
 
     /// The acquisition under test.
     pub(super) fn ours(&self, locks: &Locks, name: &str) -> Acquire<One> {
-        acquire(locks, name, self.our_mode())
+        locks.acquire(name, self.our_mode())
     }
 
     /// Its rival.
     pub(super) fn theirs(&self, locks: &Locks, name: &str) -> Acquire<One> {
-        acquire(locks, name, self.their_mode())
+        locks.acquire(name, self.their_mode())
     }
 
     /// A later grant of theirs has the greater token. Only exclusive grants promise that.
@@ -34,13 +34,5 @@ impl Context {
         let promised = self.their_mode() == Mode::Exclusive;
         ensure!(!promised || earlier < later, "token {later} was granted after {earlier}");
         Ok(())
-    }
-}
-
-pub fn acquire(locks: &Locks, name: &str, mode: Mode) -> Acquire<One> {
-    match mode {
-        Mode::Exclusive => locks.lock(name),
-        Mode::Shared => locks.read(name),
-        Mode::Permits { take, of } => locks.semaphore(name, of).acquire(take),
     }
 }

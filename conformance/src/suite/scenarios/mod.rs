@@ -30,9 +30,11 @@ mod reentrancy;
 mod renewal;
 mod room;
 mod semaphore;
+mod server_faults;
 mod sets;
 mod tokens;
 
+pub use self::server_faults::SERVER_FAULTS;
 use super::Scenario;
 use super::scenario::Kind;
 

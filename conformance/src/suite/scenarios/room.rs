@@ -7,6 +7,8 @@ use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use polylock_api::{FencingToken, Mode};
 
+use crate::conflict::fit;
+
 /// Refuses a holder that conflicts with one inside, and an exclusive one whose token does not rise.
 #[derive(Clone, Default)]
 pub struct Room(Arc<Mutex<Door>>);
@@ -44,7 +46,11 @@ impl Room {
     fn enter(&self, mode: Mode, token: FencingToken) -> Result<()> {
         let mut door = self.0.lock();
         door.inside.push(mode);
-        ensure!(fit(&door.inside), "two holders: {:?} were inside together", door.inside);
+        ensure!(
+            fit(door.inside.iter().copied()),
+            "two holders: {:?} were inside together",
+            door.inside
+        );
         if let Some(earlier) = door.greatest.filter(|_| mode == Mode::Exclusive) {
             ensure!(earlier < token, "token {token} was granted after {earlier}");
         }
@@ -53,18 +59,6 @@ impl Room {
         door.most = door.most.max(door.inside.len());
         Ok(())
     }
-}
-
-/// Written apart from the rule that the stores use, so that an error there cannot hide here.
-fn fit(inside: &[Mode]) -> bool {
-    let weight = |mode: &Mode| match *mode {
-        Mode::Permits { take, .. } => u64::from(take),
-        Mode::Exclusive | Mode::Shared => u64::from(u32::MAX) + 1,
-    };
-    let taken: u64 = inside.iter().map(weight).sum();
-    inside.len() == 1
-        || inside.iter().all(|mode| *mode == Mode::Shared)
-        || inside.iter().all(|mode| matches!(*mode, Mode::Permits { of, .. } if taken <= of.into()))
 }
 
 /// Runs each of `work` in a task of its own, and fails with the first that does.

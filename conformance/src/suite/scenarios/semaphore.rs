@@ -7,7 +7,6 @@ use polylock_api::{ErrorKind, Mode};
 use tokio::time::sleep;
 
 use super::checks::{A_WHILE, Waiter, busy, drained, fails, free, granted, queued, release};
-use super::kinds::acquire;
 use super::messages::{Leaving, heal_shortly};
 use super::room::{Room, together};
 use crate::LinkFault::{DropReplies, Silence};
@@ -83,7 +82,7 @@ async fn under_load(cx: Context) -> Result<()> {
         async move {
             for _ in 0..6 {
                 let mode = Mode::Permits { take: random.u32(1..=3), of: 5 };
-                let guard = granted(acquire(&locks, "sms", mode)).await?;
+                let guard = granted(locks.acquire("sms", mode)).await?;
                 room.visit(mode, guard.token(), Duration::from_millis(random.u64(10..40))).await?;
             }
             Ok(())

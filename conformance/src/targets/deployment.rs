@@ -16,7 +16,7 @@ use crate::servers::{
 };
 
 #[derive(Debug)]
-pub(super) struct Fleet {
+pub(super) struct Deployment {
     servers: Servers,
     /// Held throughout each fault and each healing, which must not interleave.
     damage: Mutex<Damage>,
@@ -49,7 +49,7 @@ struct Keepers {
     followers: Vec<usize>,
 }
 
-impl Fleet {
+impl Deployment {
     /// `None` for a target without servers.
     pub fn start(target: Target, options: Options) -> Result<Option<Self>> {
         let alone = if options.stock { Setup::default().stock() } else { Setup::default() };
@@ -67,9 +67,9 @@ impl Fleet {
             Target::Etcd => Servers::Etcd(Etcd::start(count, &group)?.into()),
             Target::Zookeeper => Servers::ZooKeeper(ZooKeeper::start(count, &group)?.into()),
         };
-        let fleet = Self { servers, damage: Mutex::default() };
-        fleet.set_alert(false)?;
-        Ok(Some(fleet))
+        let deployment = Self { servers, damage: Mutex::default() };
+        deployment.set_alert(false)?;
+        Ok(Some(deployment))
     }
 
     pub fn topology(&self) -> Arc<dyn Topology> {
@@ -163,6 +163,9 @@ impl Fleet {
                 let (from, to) = (cluster.primary_of(slot)?, cluster.primary_among(pair)?);
                 cluster.finish_migration(slot, from, to)?;
                 cluster.settle()?;
+                // A node that loads a moved key from a snapshot marks its slot as importing, and
+                // from then on ignores who owns it.
+                topology.members().iter().try_for_each(|node| node.redis(&["SAVE"]).map(drop))?;
             }
         }
         damage.faults.clear();
