@@ -41,7 +41,7 @@ pub(super) fn draw<X: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f
     content: impl FnOnce(&Chart<'_, '_>) -> Result<()>,
 ) -> Result<Markup> {
     let labels: Vec<_> = labels.iter().map(|label| shorten(label)).collect();
-    let left = labels.iter().map(|label| width(label)).max().unwrap_or(0) + 10;
+    let left = labels.iter().map(|label| width(label)).max().unwrap_or(0) + 18;
     let mut svg = String::new();
     {
         let size = (WIDTH.unsigned_abs(), (top(labels.len()) + AXIS).unsigned_abs());
