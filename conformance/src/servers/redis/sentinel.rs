@@ -95,7 +95,9 @@ impl Sentinel {
         let replicas = (replicas.list().iter())
             .filter(|it| it.field("flags") == "slave" && it.field("master-link-status") == "ok");
         ensure!(replicas.count() == NODES - 1, "a sentinel misses a replica");
-        let others = others.list().iter().filter(|it| it.field("flags") == "sentinel");
+        // Valkey keeps a peer's old word that the primary is down, even after a failover.
+        let is_well = |flags| matches!(flags, "sentinel" | "sentinel,master_down");
+        let others = others.list().iter().filter(|it| is_well(it.field("flags")));
         ensure!(others.count() == SENTINELS - 1, "a sentinel misses another");
         ensure!(sentinel.redis_info("sentinel_tilt")? == "0", "a sentinel was held up");
         Ok(())
