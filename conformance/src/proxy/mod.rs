@@ -121,13 +121,13 @@ impl Proxy {
     }
 
     /// Keeps trying the upstream for so long, as a client would that saw the refusal itself.
-    pub(crate) fn set_patience(&self, patience: Duration) {
+    pub fn set_patience(&self, patience: Duration) {
         self.rules.send_modify(|rules| rules.patience = patience);
     }
 
     /// Where a client's first message names the upstream's host, has it name this proxy's instead.
     /// The two must be as long as each other.
-    pub(crate) fn amend_greetings(&self) {
+    pub fn amend_greetings(&self) {
         let host = |address: SocketAddr| format!("{}:", address.ip());
         let hosts = (host(self.upstream), host(self.address));
         self.rules.send_modify(|rules| rules.greeting = Some(hosts));

@@ -19,6 +19,9 @@ use crate::{Error, ErrorKind, Result, telemetry};
 /// then two thirds of a lease are left to ride out a failover.
 const BEATS: u32 = 6;
 
+/// How long a spare session stays idle before it ends. Its store may be clearing up meanwhile.
+const SPARE_FOR: Duration = Duration::from_secs(5);
+
 pub(super) struct Driver<S> {
     pub store: Arc<S>,
     pub shard: usize,
@@ -148,6 +151,7 @@ impl<S: Store> Driver<S> {
     async fn beat(&self, session: &dyn Session) -> Ending {
         let lane = &*self.lane;
         let (mut sent, mut streak) = (lane.clock.now(), Streak::new(lane, "renew the session"));
+        let mut used = sent;
         loop {
             lane.clock.sleep_until(sent + session.lease() / BEATS).await;
             let since: Moment = loop {
@@ -165,7 +169,9 @@ impl<S: Store> Driver<S> {
             let long_holds = lane.step(|state| {
                 state.ledger.renewed(since);
                 state.ledger.shrink();
-                if self.is_spare && state.ledger.is_vacant() {
+                if !(self.is_spare && state.ledger.is_vacant()) {
+                    used = sent;
+                } else if sent.since(used) >= SPARE_FOR {
                     state.ledger.end(Error::closed());
                 }
                 state.ledger.long_holds(self.long_hold)
