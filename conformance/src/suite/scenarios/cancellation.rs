@@ -118,8 +118,10 @@ async fn dropped_guard(cx: Context) -> Result<()> {
 
     let guard = take().await?;
     let thread = std::thread::spawn(move || drop(guard));
+    // A paused clock waits for a blocking task, and would leap past a mere thread.
+    let ended = soon("the drop to end", tokio::task::spawn_blocking(|| thread.join())).await??;
+    ensure!(ended.is_ok(), "dropping a guard outside a runtime panicked");
     passes_on().await?;
-    ensure!(thread.join().is_ok(), "dropping a guard outside a runtime panicked");
 
     let acquire = cx.ours(&a, "stock");
     on_one_thread(async move {
